@@ -82,7 +82,7 @@ func (a *api) serveEntries(x *exchange, list string, known []string, parse func(
 		if faults[i] = in.check(); faults[i] == nil {
 			faults[i] = x.mayUse(name)
 		}
-		if _, acquires := req.(*lease.Acquire); acquires && faults[i] == nil && surplus() {
+		if _, acquires := req.(*rules.Acquire); acquires && faults[i] == nil && surplus() {
 			faults[i] = lease.ErrOverloaded
 		}
 		if faults[i] == nil {
@@ -112,11 +112,11 @@ func (a *api) serveEntries(x *exchange, list string, known []string, parse func(
 	})
 }
 
-func (e *encoder) success(req rules.Request, st lease.Status) {
+func (e *encoder) success(req rules.Request, st rules.Status) {
 	switch req := req.(type) {
-	case *lease.Acquire:
+	case *rules.Acquire:
 		e.grant(st, req.Secret)
-	case *lease.Renew:
+	case *rules.Renew:
 		e.grant(st, req.Secret)
 	default:
 		e.lease(st)

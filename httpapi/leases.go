@@ -8,6 +8,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/connlimit"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // deadlineMargin is left between a wait and the platform's own deadline, for
@@ -53,7 +54,7 @@ func (a *api) acquire(x *exchange) error {
 	return x.replyGrant(st, req.Secret, err)
 }
 
-func (a *api) acquireRequest(x *exchange, in *input, name string) lease.Acquire {
+func (a *api) acquireRequest(x *exchange, in *input, name string) rules.Acquire {
 	req := in.acquire(name)
 	if req.Key = x.key.Name; req.Anonymous {
 		req.Holder = a.caller(x.r)
@@ -124,7 +125,7 @@ func (a *api) history(x *exchange) error {
 	if err := in.check(); err != nil {
 		return err
 	}
-	if err := a.reserve(x, lease.HistoryKept*listedBytes); err != nil {
+	if err := a.reserve(x, rules.HistoryKept*listedBytes); err != nil {
 		return err
 	}
 	terms, err := a.Service.History(x.r.Context(), x.name, limit)

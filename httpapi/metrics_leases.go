@@ -38,7 +38,7 @@ func newLeaseGauges(scrape *prometheus.Registry) leaseGauges {
 // measureLeases adds the series of the leases with these prefixes.
 func (a *api) measureLeases(ctx context.Context, scrape *prometheus.Registry, prefixes []string) error {
 	gauges, measured := newLeaseGauges(scrape), map[string]bool{}
-	measure := func(leases []lease.Status) {
+	measure := func(leases []rules.Status) {
 		for _, st := range leases {
 			if !measured[st.Name] {
 				measured[st.Name] = true
@@ -64,7 +64,7 @@ func (a *api) measureLeases(ctx context.Context, scrape *prometheus.Registry, pr
 	return err
 }
 
-func (g leaseGauges) set(st lease.Status) {
+func (g leaseGauges) set(st rules.Status) {
 	isJob, trouble := attention.IsJob(st), st.Trouble()
 	if !isJob && st.Expectation == nil && st.Paused == nil && trouble == rules.TroubleFailed {
 		return // A plain lock may never be taken again, so its alert would never end.
@@ -78,13 +78,13 @@ func (g leaseGauges) set(st lease.Status) {
 	g.paused.WithLabelValues(st.Name).Set(one(st.Paused != nil))
 	if st.Schedule != "" {
 		g.overdue.WithLabelValues(st.Name).Set(one(st.Overdue()))
-		g.success.WithLabelValues(st.Name).Set(float64(lease.Micros(st.LastSuccessAt)) / 1e6)
+		g.success.WithLabelValues(st.Name).Set(float64(rules.Micros(st.LastSuccessAt)) / 1e6)
 	}
 	if last := st.Previous; isJob && last != nil {
 		g.exitCode.WithLabelValues(st.Name).Set(float64(last.ExitCode))
 		g.duration.WithLabelValues(st.Name).Set(last.EndedAt.Sub(last.AcquiredAt).Seconds())
 	}
 	if st.Expectation != nil && st.Expectation.Held {
-		g.held.WithLabelValues(st.Name).Set(one(st.State() != lease.StateFree))
+		g.held.WithLabelValues(st.Name).Set(one(st.State() != rules.StateFree))
 	}
 }

@@ -17,7 +17,7 @@ type problem struct {
 	Detail string
 	Field  string
 
-	refusal *lease.Refusal
+	refusal *rules.Refusal
 }
 
 func (p *problem) Error() string { return p.Detail }
@@ -40,28 +40,28 @@ func forbidden(detail string) *problem {
 }
 
 func notFound(detail string) *problem {
-	return &problem{Status: http.StatusNotFound, Code: string(lease.NotFound), Detail: detail}
+	return &problem{Status: http.StatusNotFound, Code: string(rules.NotFound), Detail: detail}
 }
 
 func unavailable(code, detail string) *problem {
 	return &problem{Status: http.StatusServiceUnavailable, Code: code, Detail: detail}
 }
 
-var refusalStatus = map[lease.Code]int{
-	lease.Held:       http.StatusConflict,
-	lease.TickTaken:  http.StatusConflict,
+var refusalStatus = map[rules.Code]int{
+	rules.Held:       http.StatusConflict,
+	rules.TickTaken:  http.StatusConflict,
 	rules.Conflict:   http.StatusConflict,
 	rules.Done:       http.StatusConflict,
-	lease.Lost:       http.StatusGone,
-	lease.Recovering: http.StatusServiceUnavailable,
-	lease.QueueFull:  http.StatusTooManyRequests,
-	lease.NotFound:   http.StatusNotFound,
+	rules.Lost:       http.StatusGone,
+	rules.Recovering: http.StatusServiceUnavailable,
+	rules.QueueFull:  http.StatusTooManyRequests,
+	rules.NotFound:   http.StatusNotFound,
 }
 
 func (a *api) problemFor(err error) *problem {
-	if r, ok := errors.AsType[*lease.Refusal](err); ok {
+	if r, ok := errors.AsType[*rules.Refusal](err); ok {
 		switch r.Code {
-		case lease.TickAhead:
+		case rules.TickAhead:
 			return &problem{Status: http.StatusBadRequest, Code: "invalid", Field: "tick", Detail: r.Detail}
 		case rules.Unreadable:
 			return &problem{Status: http.StatusServiceUnavailable, Code: "unavailable", Detail: r.Detail, refusal: r}
@@ -86,7 +86,7 @@ func (a *api) problemFor(err error) *problem {
 
 // retryAfter is in whole seconds, or 0 where asking again would not help.
 func (p *problem) retryAfter() int64 {
-	if p.Code != string(lease.Held) && p.Status != http.StatusServiceUnavailable && p.Status != http.StatusTooManyRequests {
+	if p.Code != string(rules.Held) && p.Status != http.StatusServiceUnavailable && p.Status != http.StatusTooManyRequests {
 		return 0
 	}
 	wait := time.Second

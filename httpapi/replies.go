@@ -6,13 +6,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // leaseMembers writes a lease into an object that is already open. The parts
 // that every grant has are written by hand, and the rarer ones by encoding/json.
-func (e *encoder) leaseMembers(s lease.Status) {
+func (e *encoder) leaseMembers(s rules.Status) {
 	e.text("name", s.Name)
 	e.text("state", string(s.State()))
 	e.text("holder", s.Holder)
@@ -20,7 +19,7 @@ func (e *encoder) leaseMembers(s lease.Status) {
 	if _, slot, ok := rules.SlotOf(s.Name); ok {
 		e.int("slot", int64(slot))
 	}
-	if s.State() != lease.StateFree {
+	if s.State() != rules.StateFree {
 		e.termMembers(s)
 	} else if s.AvailableAt.After(s.Now) {
 		e.time("available_at", s.AvailableAt)
@@ -57,7 +56,7 @@ func (e *encoder) leaseMembers(s lease.Status) {
 	}
 }
 
-func (e *encoder) termMembers(s lease.Status) {
+func (e *encoder) termMembers(s rules.Status) {
 	t := &s.Term
 	e.int("ttl_ms", t.TTL.Milliseconds())
 	e.time("acquired_at", s.AcquiredAt)
@@ -108,20 +107,20 @@ func (e *encoder) tick(tick time.Time, attempt int) bool {
 	return true
 }
 
-func (e *encoder) lease(s lease.Status) {
+func (e *encoder) lease(s rules.Status) {
 	e.open('{')
 	e.leaseMembers(s)
 	e.close('}')
 }
 
 // LeaseJSON is a lease as the API shows it, for the alerts that carry one.
-func LeaseJSON(s lease.Status) []byte {
+func LeaseJSON(s rules.Status) []byte {
 	var e encoder
 	e.lease(s)
 	return e.buf
 }
 
-func (e *encoder) leaseWithQueue(s lease.Status) {
+func (e *encoder) leaseWithQueue(s rules.Status) {
 	candidates := make([]candidateReply, len(s.Queue))
 	for i, c := range s.Queue {
 		candidates[i] = candidateReply{c.Holder, c.Priority, c.Slots}
@@ -140,21 +139,21 @@ func (e *encoder) leaseWithQueue(s lease.Status) {
 }
 
 // grant is the only place that writes a secret.
-func (e *encoder) grant(s lease.Status, secret string) {
+func (e *encoder) grant(s rules.Status, secret string) {
 	e.open('{')
 	e.leaseMembers(s)
 	e.text("secret", secret)
 	e.close('}')
 }
 
-func (e *encoder) ended(t *lease.Ended) {
+func (e *encoder) ended(t *rules.Ended) {
 	e.open('{')
 	e.int("epoch", t.Epoch)
 	e.text("holder", t.Holder)
 	e.time("acquired_at", t.AcquiredAt)
 	e.time("ended_at", t.EndedAt)
 	e.text("outcome", string(t.Outcome))
-	if t.ExitCode != lease.NoExitCode {
+	if t.ExitCode != rules.NoExitCode {
 		e.int("exit_code", int64(t.ExitCode))
 	}
 	e.text("note", t.Note)
@@ -212,11 +211,11 @@ func (x *exchange) replyJSON(err error, reply any) error {
 	return x.replyWith(err, func(e *encoder) { e.marshal(reply) })
 }
 
-func (x *exchange) replyLease(s lease.Status, err error) error {
+func (x *exchange) replyLease(s rules.Status, err error) error {
 	return x.replyWith(err, func(e *encoder) { e.lease(s) })
 }
 
-func (x *exchange) replyGrant(s lease.Status, secret string, err error) error {
+func (x *exchange) replyGrant(s rules.Status, secret string, err error) error {
 	return x.replyWith(err, func(e *encoder) {
 		values := []string{secret, strconv.FormatInt(s.Epoch, 10)}
 		x.w.Header()["Lease-Secret"], x.w.Header()["Lease-Epoch"] = values[:1:1], values[1:]

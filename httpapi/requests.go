@@ -9,7 +9,6 @@ import (
 	"github.com/leasesvc/leasesvc/internal/schedule"
 	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/internal/values"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -42,8 +41,8 @@ func (in *input) replacement(name string) *string {
 	return new(get(in, name, "", parseValue))
 }
 
-func (in *input) acquire(name string) lease.Acquire {
-	a := lease.Acquire{
+func (in *input) acquire(name string) rules.Acquire {
+	a := rules.Acquire{
 		Name:      name,
 		Holder:    get(in, "holder", "", parseLabel),
 		TTL:       get(in, "ttl", 0, parseTTL),
@@ -84,7 +83,7 @@ func (in *input) acquire(name string) lease.Acquire {
 	return a
 }
 
-func (in *input) checkCombination(a lease.Acquire) {
+func (in *input) checkCombination(a rules.Acquire) {
 	ticked := a.Schedule != nil || !a.Tick.IsZero()
 	switch {
 	case a.Slots > 0 && (ticked || a.Once || a.Preempt):
@@ -114,9 +113,9 @@ func (in *input) schedule() (_ *schedule.Schedule, timezone string) {
 	return s, timezone
 }
 
-func (in *input) renew(name string) lease.Renew {
+func (in *input) renew(name string) rules.Renew {
 	in.require("secret")
-	return lease.Renew{
+	return rules.Renew{
 		Name:   name,
 		Secret: get(in, "secret", "", parseSecret),
 		Epoch:  get(in, "epoch", 0, parseEpoch),
@@ -127,22 +126,22 @@ func (in *input) renew(name string) lease.Renew {
 	}
 }
 
-func (in *input) release(name string) lease.Release {
+func (in *input) release(name string) rules.Release {
 	in.require("secret")
-	return lease.Release{
+	return rules.Release{
 		Name:       name,
 		Secret:     get(in, "secret", "", parseSecret),
 		Epoch:      get(in, "epoch", 0, parseEpoch),
-		ExitCode:   get(in, "exit_code", lease.NoExitCode, parseExitCode),
+		ExitCode:   get(in, "exit_code", rules.NoExitCode, parseExitCode),
 		Note:       get(in, "note", "", parseNote),
 		Unstarted:  get(in, "unstarted", false, parseBool),
 		Checkpoint: in.replacement("checkpoint"),
 	}
 }
 
-func (in *input) revoke(name string) lease.Revoke {
+func (in *input) revoke(name string) rules.Revoke {
 	in.require("epoch")
-	return lease.Revoke{
+	return rules.Revoke{
 		Name:   name,
 		Epoch:  get(in, "epoch", 0, parseEpoch),
 		Reason: get(in, "reason", "", parseNote),

@@ -11,7 +11,6 @@ import (
 	"github.com/leasesvc/leasesvc/httpapi/dashboard"
 	"github.com/leasesvc/leasesvc/internal/keys"
 	"github.com/leasesvc/leasesvc/internal/text"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -75,7 +74,7 @@ func (a *api) uiTypedPath(x *exchange) error {
 		}
 		x.name = strings.Clone(name)
 		err := a.uiLease(x)
-		if refusal := rules.RefusalOf(err); refusal == nil || refusal.Code != lease.NotFound {
+		if refusal := rules.RefusalOf(err); refusal == nil || refusal.Code != rules.NotFound {
 			return err
 		}
 	}
@@ -138,7 +137,7 @@ func (x *exchange) replyProblemPage(p *problem) bool {
 	if sent, ok := x.r.Context().Value(sentFormKey{}).(dashboard.Form); ok {
 		return x.visit().FormProblem(p.Status, p.Detail, p.refusal, sent) == nil
 	}
-	if p.refusal != nil && p.refusal.Code == lease.NotFound && !x.key.Can(keys.Campaign) {
+	if p.refusal != nil && p.refusal.Code == rules.NotFound && !x.key.Can(keys.Campaign) {
 		return x.visit().Problem(p.Status, "No lease has this name. It will appear here once something uses it.", "") == nil
 	}
 	return x.visit().Problem(p.Status, p.Detail, "") == nil

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/leasesvc/leasesvc/httpapi/dashboard"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -36,7 +35,7 @@ func (a *api) uiRetry(x *exchange) error {
 }
 
 // submit carries out a form's request, and sends the browser to the lease's page.
-func submit[Request any](x *exchange, in *input, do func(context.Context, Request) (lease.Status, error), req Request) error {
+func submit[Request any](x *exchange, in *input, do func(context.Context, Request) (rules.Status, error), req Request) error {
 	if err := in.check(); err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/internal/values"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // The parsers of single fields. An error continues a sentence that begins with
@@ -51,7 +51,7 @@ func freeText(maxBytes int) func(string) (string, error) {
 	return checked(func(s string) error { return text.Free(s, maxBytes) })
 }
 
-func parseState(s string) (lease.State, error) {
+func parseState(s string) (rules.State, error) {
 	state, err := values.State(s)
-	return lease.State(state), err
+	return rules.State(state), err
 }

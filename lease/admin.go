@@ -9,7 +9,7 @@ import (
 )
 
 // Revoke makes a term's renewals fail, or with Force ends it at once.
-func (s *Service) Revoke(ctx context.Context, r Revoke) (Status, error) {
+func (s *Service) Revoke(ctx context.Context, r rules.Revoke) (rules.Status, error) {
 	return s.administer(ctx, "revoke", r.Name, r.Key, &r, "epoch", r.Epoch, "force", r.Force, "to", r.To, "reason", r.Reason)
 }
 
@@ -24,27 +24,27 @@ func (s *Service) ForgetAs(ctx context.Context, name, key string) error {
 }
 
 // Pause keeps terms from beginning.
-func (s *Service) Pause(ctx context.Context, p rules.Pause) (Status, error) {
+func (s *Service) Pause(ctx context.Context, p rules.Pause) (rules.Status, error) {
 	return s.administer(ctx, "pause", p.Name, p.Key, &p, "for", p.For, "reason", p.Reason)
 }
 
 // Resume ends a pause.
-func (s *Service) Resume(ctx context.Context, r rules.Resume) (Status, error) {
+func (s *Service) Resume(ctx context.Context, r rules.Resume) (rules.Status, error) {
 	return s.administer(ctx, "resume", r.Name, r.Key, &r)
 }
 
 // Retry gives the latest tick one more attempt.
-func (s *Service) Retry(ctx context.Context, r rules.Retry) (Status, error) {
+func (s *Service) Retry(ctx context.Context, r rules.Retry) (rules.Status, error) {
 	return s.administer(ctx, "retry", r.Name, r.Key, &r, "epoch", r.Epoch)
 }
 
 // Expect declares what a lease should do, or drops that.
-func (s *Service) Expect(ctx context.Context, e rules.Expect) (Status, error) {
+func (s *Service) Expect(ctx context.Context, e rules.Expect) (rules.Status, error) {
 	return s.decide(ctx, e.Name, &e, batch.Ordinary)
 }
 
 // administer logs each action that took effect, or may have.
-func (s *Service) administer(ctx context.Context, action, name, key string, req rules.Request, details ...any) (Status, error) {
+func (s *Service) administer(ctx context.Context, action, name, key string, req rules.Request, details ...any) (rules.Status, error) {
 	st, err := s.decide(ctx, name, req, batch.Urgent)
 	attrs := append([]any{"action", action, "lease", name, "key", key}, details...)
 	if err == nil {

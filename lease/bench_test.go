@@ -10,6 +10,7 @@ import (
 	"github.com/leasesvc/leasesvc/internal/store/postgres"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // BenchmarkSharedCommits has 64 clients acquire and release on Postgres, with
@@ -31,9 +32,9 @@ func BenchmarkSharedCommits(b *testing.B) {
 		clients.Go(func() {
 			for name := fmt.Sprint("lease-", i); cycles.Add(1) <= int64(b.N); {
 				secret := rand.Text()
-				_, err := service.Acquire(b.Context(), lease.Acquire{Name: name, Holder: "client", Secret: secret})
+				_, err := service.Acquire(b.Context(), rules.Acquire{Name: name, Holder: "client", Secret: secret})
 				if err == nil {
-					_, err = service.Release(b.Context(), lease.Release{Name: name, Secret: secret})
+					_, err = service.Release(b.Context(), rules.Release{Name: name, Secret: secret})
 				}
 				if err != nil {
 					b.Error(err)

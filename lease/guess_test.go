@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // slowClock is a database whose clock falls behind every guess, as while it is
@@ -16,12 +17,12 @@ type slowClock struct {
 	justRead atomic.Bool
 }
 
-func (s *slowClock) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
+func (s *slowClock) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	s.justRead.Store(true)
 	return s.Store.Read(ctx, names)
 }
 
-func (s *slowClock) Swap(ctx context.Context, swap lease.Swap) (lease.Landing, error) {
+func (s *slowClock) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
 	if !s.justRead.Swap(false) {
 		swap.DecidedAt = swap.DecidedAt.Add(time.Millisecond)
 	}
@@ -38,11 +39,11 @@ func TestGuessesThatKeepLosingGiveWayToARead(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
 		service := lease.NewService(&slowClock{Store: one.Store}, lease.Config{})
 		defer service.Close()
-		if _, err := service.Acquire(t.Context(), lease.Acquire{Name: "a", Holder: "h", Secret: "s"}); err != nil {
+		if _, err := service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"}); err != nil {
 			t.Fatal(err)
 		}
 		for i := range 3 {
-			if _, err := service.Renew(t.Context(), lease.Renew{Name: "a", Secret: "s"}); err != nil {
+			if _, err := service.Renew(t.Context(), rules.Renew{Name: "a", Secret: "s"}); err != nil {
 				t.Fatalf("renewal %d: %v", i, err)
 			}
 		}
@@ -52,10 +53,10 @@ func TestGuessesThatKeepLosingGiveWayToARead(t *testing.T) {
 // lastWrite remembers the last write that was sent.
 type lastWrite struct {
 	lease.Store
-	write lease.Write
+	write rules.Write
 }
 
-func (s *lastWrite) Swap(ctx context.Context, swap lease.Swap) (lease.Landing, error) {
+func (s *lastWrite) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
 	s.write = swap.Writes[0]
 	return s.Store.Swap(ctx, swap)
 }
@@ -75,7 +76,7 @@ func TestARenewalThatRepeatsARememberedExpiryNeedsItsOwnVersion(t *testing.T) {
 			t.Error("a plain renewal needs its own version, though rows have been stale")
 		}
 		for range 2 {
-			_, err := one.Renew(t.Context(), lease.Renew{Name: "a", Secret: "h", TTL: time.Second})
+			_, err := one.Renew(t.Context(), rules.Renew{Name: "a", Secret: "h", TTL: time.Second})
 			expect(t, err, "ok")
 		}
 		if store.write.AnyVersion {

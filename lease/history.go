@@ -9,13 +9,13 @@ import (
 )
 
 // History returns a lease's ended terms, newest first.
-func (s *Service) History(ctx context.Context, name string, limit int) ([]Ended, error) {
+func (s *Service) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
 	st, err := s.decide(ctx, name, rules.Get{}, batch.Ordinary)
 	if err != nil {
 		return nil, err
 	}
-	limit = min(limit, HistoryKept)
-	terms, err := query(ctx, s, func(ctx context.Context) ([]Ended, error) { return s.store.History(ctx, name, limit) })
+	limit = min(limit, rules.HistoryKept)
+	terms, err := query(ctx, s, func(ctx context.Context) ([]rules.Ended, error) { return s.store.History(ctx, name, limit) })
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func (s *Service) History(ctx context.Context, name string, limit int) ([]Ended,
 }
 
 // withUnwritten adds an expiry that nothing has written yet, which is history too.
-func withUnwritten(st Status, terms []Ended, limit int) []Ended {
+func withUnwritten(st rules.Status, terms []rules.Ended, limit int) []rules.Ended {
 	if p := st.Previous; p != nil && (len(terms) == 0 || terms[0].Epoch < p.Epoch) {
 		terms = slices.Insert(terms, 0, *p)
 	}
@@ -31,7 +31,7 @@ func withUnwritten(st Status, terms []Ended, limit int) []Ended {
 }
 
 // Histories is History for leases that have just been listed.
-func (s *Service) Histories(ctx context.Context, leases []Status, limit int) ([][]Ended, error) {
+func (s *Service) Histories(ctx context.Context, leases []rules.Status, limit int) ([][]rules.Ended, error) {
 	store, ok := s.store.(HistoryStore)
 	if !ok {
 		return nil, errNoCapability
@@ -40,7 +40,7 @@ func (s *Service) Histories(ctx context.Context, leases []Status, limit int) ([]
 	for i, st := range leases {
 		names[i] = st.Name
 	}
-	all, err := query(ctx, s, func(ctx context.Context) ([][]Ended, error) { return store.Histories(ctx, names, limit) })
+	all, err := query(ctx, s, func(ctx context.Context) ([][]rules.Ended, error) { return store.Histories(ctx, names, limit) })
 	for i := range all {
 		all[i] = withUnwritten(leases[i], all[i], limit)
 	}
@@ -50,5 +50,5 @@ func (s *Service) Histories(ctx context.Context, leases []Status, limit int) ([]
 // HistoryStore is a Store that reads many histories at once.
 type HistoryStore interface {
 	// Histories is Store.History for each of the names.
-	Histories(ctx context.Context, names []string, limit int) ([][]Ended, error)
+	Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error)
 }

@@ -18,7 +18,7 @@ const Reserved = string(unicode.MaxRune)
 type Filter struct {
 	// Prefixes keeps the names that start with any of them. For all, give "".
 	Prefixes []string
-	State    State // empty for any
+	State    rules.State // empty for any
 	Subset   Subset
 	// Attention keeps the leases that are free and in Trouble.
 	Attention bool
@@ -29,7 +29,7 @@ type Filter struct {
 func (f Filter) scan() Scan {
 	scan := Scan{Subset: f.Subset}
 	if f.State != "" {
-		scan.Live = new(f.State != StateFree)
+		scan.Live = new(f.State != rules.StateFree)
 	}
 	if f.Attention {
 		scan.Subset, scan.Live = f.Subset|Troubled, new(false)
@@ -37,13 +37,13 @@ func (f Filter) scan() Scan {
 	return scan
 }
 
-func (f Filter) keeps(st Status) bool {
+func (f Filter) keeps(st rules.Status) bool {
 	return st.Exists() && (f.State == "" || st.State() == f.State) && (!f.Attention || st.Trouble() != "")
 }
 
 // Listing is one page of leases, by name.
 type Listing struct {
-	Leases []Status
+	Leases []rules.Status
 	// Next, if set, is the After of the next page. That may follow a short one.
 	Next string
 	// Clock is the database's. It is zero if the filter has no prefix.
@@ -51,7 +51,7 @@ type Listing struct {
 }
 
 // List is ListPage without the clock.
-func (s *Service) List(ctx context.Context, f Filter) (leases []Status, next string, err error) {
+func (s *Service) List(ctx context.Context, f Filter) (leases []rules.Status, next string, err error) {
 	l, err := s.ListPage(ctx, f)
 	return l.Leases, l.Next, err
 }
@@ -78,7 +78,7 @@ func (s *Service) ListPage(ctx context.Context, f Filter) (Listing, error) {
 				l.Next = l.Leases[f.Limit-1].Name
 				break
 			}
-			st := rules.NewDraft(Row{Record: r}, page.Era, page.Clock).Status()
+			st := rules.NewDraft(rules.Row{Record: r}, page.Era, page.Clock).Status()
 			if s.reportTrouble(st); f.keeps(st) {
 				l.Leases = append(l.Leases, st)
 			}
@@ -108,7 +108,7 @@ func (s *Service) QueueSizes(ctx context.Context, names []string) (map[string]in
 	for _, name := range names {
 		all = append(all, rules.SlotQueue(name))
 	}
-	queues, err := query(ctx, s, func(ctx context.Context) ([][]Candidate, error) { return s.store.Queues(ctx, all) })
+	queues, err := query(ctx, s, func(ctx context.Context) ([][]rules.Candidate, error) { return s.store.Queues(ctx, all) })
 	sizes := map[string]int{}
 	for i, queue := range queues {
 		sizes[names[i%len(names)]] += len(queue)

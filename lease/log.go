@@ -10,7 +10,7 @@ import (
 )
 
 // logChange writes one line if the write changed the holder.
-func (s *Service) logChange(w *Write) {
+func (s *Service) logChange(w *rules.Write) {
 	r, log := w.Record, s.cfg.Logger
 	if w.Claim == nil && len(w.History) == 0 || !log.Enabled(s.scope.Context, slog.LevelInfo) || strings.HasPrefix(r.Name, Reserved) {
 		return
@@ -34,7 +34,7 @@ func (s *Service) logChange(w *Write) {
 }
 
 // reportTrouble logs the kinds of trouble that no job's own next run will mend.
-func (s *Service) reportTrouble(st Status) {
+func (s *Service) reportTrouble(st rules.Status) {
 	switch st.Trouble() {
 	case rules.TroubleUnreadable:
 		s.unreadableRows.Add(1)

@@ -16,12 +16,12 @@ const lastStart = 2 * time.Second
 
 // Result is the answer to one of many requests.
 type Result struct {
-	Status Status
+	Status rules.Status
 	Err    error
 }
 
 // RenewAll is DoAll for renewals.
-func (s *Service) RenewAll(ctx context.Context, renewals []Renew) ([]Result, error) {
+func (s *Service) RenewAll(ctx context.Context, renewals []rules.Renew) ([]Result, error) {
 	requests := make([]rules.Request, len(renewals))
 	for i := range renewals {
 		requests[i] = &renewals[i]
@@ -55,9 +55,9 @@ func independent(requests []rules.Request) int {
 	released := map[[2]string]bool{}
 	for i, req := range requests {
 		switch req := req.(type) {
-		case *Release:
+		case *rules.Release:
 			released[[2]string{req.Name, req.Secret}] = true
-		case *Acquire:
+		case *rules.Acquire:
 			if released[[2]string{req.Name, req.Secret}] {
 				return i
 			}
@@ -70,11 +70,11 @@ func (s *Service) doTogether(ctx context.Context, requests []rules.Request) []Re
 	calls := make([]*batch.Call, len(requests))
 	for i, req := range requests {
 		switch req := req.(type) {
-		case *Acquire:
+		case *rules.Acquire:
 			calls[i] = s.acquireCall(ctx, *req, batch.Ordinary)
-		case *Renew:
+		case *rules.Renew:
 			calls[i] = &batch.Call{Ctx: ctx, Name: req.Name, Request: req, Class: batch.Urgent}
-		case *Release:
+		case *rules.Release:
 			calls[i] = releaseCall(ctx, req)
 		}
 	}
@@ -85,9 +85,9 @@ func (s *Service) doTogether(ctx context.Context, requests []rules.Request) []Re
 		r := &results[i]
 		r.Status, r.Err = c.Result()
 		switch req := requests[i].(type) {
-		case *Acquire:
+		case *rules.Acquire:
 			r.Status, r.Err = s.finishAcquire(ctx, req, r.Status, r.Err)
-		case *Release:
+		case *rules.Release:
 			if mayBeCandidate(req, r.Err) {
 				withdrawals.Go(func() { r.Status, r.Err = s.withdraw(c.Ctx, req) })
 			}

@@ -69,17 +69,17 @@ func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, tru
 
 // latestFailure is the epoch of the newest output whose term failed, or 0. An
 // output that is older than the history was spared as a failure before.
-func (s *Service) latestFailure(ctx context.Context, store OutputStore, st Status) (int64, error) {
+func (s *Service) latestFailure(ctx context.Context, store OutputStore, st rules.Status) (int64, error) {
 	epochs, err := store.OutputEpochs(ctx, st.Name)
 	if err != nil || len(epochs) < OutputsKept {
 		return 0, err
 	}
-	terms, err := s.store.History(ctx, st.Name, HistoryKept)
+	terms, err := s.store.History(ctx, st.Name, rules.HistoryKept)
 	if err != nil {
 		return 0, err
 	}
 	unfailed := map[int64]bool{st.Epoch: true}
-	for _, t := range withUnwritten(st, terms, HistoryKept) {
+	for _, t := range withUnwritten(st, terms, rules.HistoryKept) {
 		unfailed[t.Epoch] = !t.Failure()
 	}
 	for i, epoch := range epochs {
@@ -102,7 +102,7 @@ func (s *Service) Output(ctx context.Context, name string, epoch int64) (Output,
 	}
 	o, err := query(ctx, s, func(ctx context.Context) (Output, error) { return store.Output(ctx, name, epoch) })
 	if err == nil && o.Epoch == 0 {
-		err = &Refusal{Code: NotFound, Detail: "No such output is kept. A lease keeps its last 10 outputs and its latest failure's, if its jobs send them."}
+		err = &rules.Refusal{Code: rules.NotFound, Detail: "No such output is kept. A lease keeps its last 10 outputs and its latest failure's, if its jobs send them."}
 	}
 	return o, err
 }

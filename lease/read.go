@@ -9,7 +9,7 @@ import (
 )
 
 // read is Store.Read that first deals with lost history.
-func (s *Service) read(ctx context.Context, names []string) (Snapshot, error) {
+func (s *Service) read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	for {
 		sent := time.Now()
 		snap, err := s.store.Read(ctx, names)
@@ -32,7 +32,7 @@ func (s *Service) read(ctx context.Context, names []string) (Snapshot, error) {
 	}
 }
 
-func (s *Service) remember(snap Snapshot) {
+func (s *Service) remember(snap rules.Snapshot) {
 	s.cache.NoteEra(snap.Era)
 	for _, row := range snap.Rows {
 		s.cache.Put(row, snap.Era.Floor)
@@ -40,19 +40,19 @@ func (s *Service) remember(snap Snapshot) {
 }
 
 // readForWaiters reads all that the answers of waiting requests depend on.
-func (s *Service) readForWaiters(ctx context.Context, names []string) (Snapshot, error) {
-	return s.readRelated(ctx, names, func(_ int, row Row, n *rules.Needs) { n.Add(row, nil) })
+func (s *Service) readForWaiters(ctx context.Context, names []string) (rules.Snapshot, error) {
+	return s.readRelated(ctx, names, func(_ int, row rules.Row, n *rules.Needs) { n.Add(row, nil) })
 }
 
 // readRelated is read that adds the other rows and queues which each row needs. Few
 // need any. A name's slots are read in one go with its own row, which is read
 // again if it shows that it has more.
-func (s *Service) readRelated(ctx context.Context, names []string, addNeeds func(int, Row, *rules.Needs)) (Snapshot, error) {
+func (s *Service) readRelated(ctx context.Context, names []string, addNeeds func(int, rules.Row, *rules.Needs)) (rules.Snapshot, error) {
 	needs := make([]rules.Needs, len(names))
-	var unread Record
+	var unread rules.Record
 	for i := range names {
 		unread.Name = names[i]
-		addNeeds(i, Row{Record: &unread}, &needs[i])
+		addNeeds(i, rules.Row{Record: &unread}, &needs[i])
 	}
 	for {
 		all := slices.Clip(names)
@@ -87,9 +87,9 @@ func (s *Service) readRelated(ctx context.Context, names []string, addNeeds func
 	}
 }
 
-func (s *Service) addQueues(ctx context.Context, rows []Row, needs []rules.Needs) error {
+func (s *Service) addQueues(ctx context.Context, rows []rules.Row, needs []rules.Needs) error {
 	var names []string
-	var into []*[]Candidate
+	var into []*[]rules.Candidate
 	for i, row := range rows {
 		if needs[i].Queue {
 			names, into = append(names, row.Record.Name), append(into, &row.Related.Queue)

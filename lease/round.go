@@ -21,13 +21,13 @@ type decision struct {
 	unwritten bool
 }
 
-func decideAll(share *batch.Share, row Row, era Era, clock time.Time) decision {
+func decideAll(share *batch.Share, row rules.Row, era rules.Era, clock time.Time) decision {
 	d := decision{Share: share, draft: rules.NewDraft(row, era, clock)}
 	for i, c := range share.Calls {
 		if d.draft.Full() {
 			break
 		}
-		var refusal *Refusal
+		var refusal *rules.Refusal
 		switch c.Status, refusal = d.draft.Decide(c.Request); {
 		case refusal == nil:
 			c.Err = nil
@@ -77,11 +77,11 @@ func (s *Service) round(shares []*batch.Share) {
 }
 
 // decideRound answers the shares that need no write, and returns the others.
-func (s *Service) decideRound(ctx context.Context, shares []*batch.Share) (writing []decision, _ Swap, _ error) {
+func (s *Service) decideRound(ctx context.Context, shares []*batch.Share) (writing []decision, _ rules.Swap, _ error) {
 	clock, era, guessed := s.cache.Guess()
 	// While commits are slow, a read costs far less than a lost swap.
 	slow := s.pace.slack() > 0
-	swap := Swap{DecidedAt: clock, Floor: era.Floor, Pruned: era.Pruned, Quiet: slow, Server: s.presence.Server()}
+	swap := rules.Swap{DecidedAt: clock, Floor: era.Floor, Pruned: era.Pruned, Quiet: slow, Server: s.presence.Server()}
 	var unread []*batch.Share
 	var names []string
 	var unknown []bool
@@ -102,13 +102,13 @@ func (s *Service) decideRound(ctx context.Context, shares []*batch.Share) (writi
 		return writing, swap, nil
 	}
 
-	snap, err := s.readRelated(ctx, names, func(i int, row Row, needs *rules.Needs) {
+	snap, err := s.readRelated(ctx, names, func(i int, row rules.Row, needs *rules.Needs) {
 		for _, c := range unread[i].Calls {
 			needs.Add(row, c.Request)
 		}
 	})
 	if err != nil {
-		return nil, Swap{}, err
+		return nil, rules.Swap{}, err
 	}
 	// Guesses that the read has outdated go again in the next round.
 	writing = slices.DeleteFunc(writing, func(d decision) bool {
@@ -116,7 +116,7 @@ func (s *Service) decideRound(ctx context.Context, shares []*batch.Share) (writi
 	})
 	swap.DecidedAt, swap.Floor, swap.Pruned = snap.Clock, snap.Era.Floor, snap.Era.Pruned
 	for i, share := range unread {
-		if _, acquires := share.Calls[0].Request.(*Acquire); acquires && unknown[i] {
+		if _, acquires := share.Calls[0].Request.(*rules.Acquire); acquires && unknown[i] {
 			s.cache.NoteUnknown(snap.Rows[i].Record.Version > 0)
 		}
 		d := decideAll(share, snap.Rows[i], snap.Era, snap.Clock)
@@ -131,7 +131,7 @@ func (s *Service) decideRound(ctx context.Context, shares []*batch.Share) (writi
 
 // decideFromCache reports whether the share can do without a read: every answer
 // must be a success, since only those have a swap to check them.
-func (s *Service) decideFromCache(share *batch.Share, era Era, clock time.Time) (decision, bool) {
+func (s *Service) decideFromCache(share *batch.Share, era rules.Era, clock time.Time) (decision, bool) {
 	// After two losses it may be the guess at the clock that is wrong, and no read-back mends that.
 	if share.Losses() > 1 {
 		return decision{}, false
@@ -141,10 +141,10 @@ func (s *Service) decideFromCache(share *batch.Share, era Era, clock time.Time) 
 		if share.Losses() > 0 || !s.cache.ExpectsNewNames() {
 			return decision{}, false
 		}
-		row.Record = &Record{Name: share.Name}
+		row.Record = &rules.Record{Name: share.Name}
 	}
 	// Only a true reading may show that the clock has been set back.
-	if row.Record.WrittenAt.Sub(clock) > MaxSwapDelay ||
+	if row.Record.WrittenAt.Sub(clock) > rules.MaxSwapDelay ||
 		slices.ContainsFunc(share.Calls, func(c *batch.Call) bool { return !rules.NeedsNoRead(row.Record, c.Request) }) {
 		return decision{}, false
 	}

@@ -109,7 +109,7 @@ func (s *Service) Ready(ctx context.Context) error {
 	if s.draining.Err() != nil {
 		return ErrStopping
 	}
-	_, err := call(ctx, s, s.probes, AnswerLimit, func(ctx context.Context) (Snapshot, error) { return s.read(ctx, nil) })
+	_, err := call(ctx, s, s.probes, AnswerLimit, func(ctx context.Context) (rules.Snapshot, error) { return s.read(ctx, nil) })
 	return err
 }
 
@@ -134,7 +134,7 @@ func (s *Service) Counts() Counts {
 }
 
 // decide puts one request through a round.
-func (s *Service) decide(ctx context.Context, name string, req rules.Request, class batch.Class) (Status, error) {
+func (s *Service) decide(ctx context.Context, name string, req rules.Request, class batch.Class) (rules.Status, error) {
 	return s.batcher.Do(&batch.Call{Ctx: ctx, Name: name, Request: req, Class: class})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/store/sqlite"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // link is one server's way to the database, with faults.
@@ -34,21 +35,21 @@ type link struct {
 
 var errDown = errors.New("down")
 
-func (l *link) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
+func (l *link) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	if l.reads.Add(1); l.down.Load() {
-		return lease.Snapshot{}, errDown
+		return rules.Snapshot{}, errDown
 	}
 	return l.Store.Read(ctx, names)
 }
 
-func (l *link) SyncQueue(ctx context.Context, q lease.QueueSync) (lease.QueueSynced, error) {
+func (l *link) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.QueueSynced, error) {
 	if l.down.Load() || l.syncsFail.Load() {
-		return lease.QueueSynced{}, errDown
+		return rules.QueueSynced{}, errDown
 	}
 	return l.Store.SyncQueue(ctx, q)
 }
 
-func (l *link) Swap(_ context.Context, s lease.Swap) (lease.Landing, error) {
+func (l *link) Swap(_ context.Context, s rules.Swap) (rules.Landing, error) {
 	l.swaps.Add(1)
 	l.mu.Lock()
 	gate := l.gate
@@ -62,7 +63,7 @@ func (l *link) Swap(_ context.Context, s lease.Swap) (lease.Landing, error) {
 		<-gate
 	}
 	if l.down.Load() {
-		return lease.Landing{}, errDown
+		return rules.Landing{}, errDown
 	}
 	if i := slices.Index(names, l.locked); i >= 0 {
 		s.Writes = slices.Clone(s.Writes)
@@ -72,7 +73,7 @@ func (l *link) Swap(_ context.Context, s lease.Swap) (lease.Landing, error) {
 	return l.Store.Swap(context.Background(), s)
 }
 
-func (l *link) Withdraw(ctx context.Context, name string, candidate lease.Proof) (bool, error) {
+func (l *link) Withdraw(ctx context.Context, name string, candidate rules.Proof) (bool, error) {
 	if l.onWithdraw != nil {
 		return false, l.onWithdraw()
 	}
@@ -113,11 +114,11 @@ func twoServers(t *testing.T, cfg lease.Config, test func(t *testing.T, one, two
 	})
 }
 
-func ask(name, who string, wait time.Duration) lease.Acquire {
-	return lease.Acquire{Name: name, Holder: who, Secret: who, Proposed: true, Wait: wait}
+func ask(name, who string, wait time.Duration) rules.Acquire {
+	return rules.Acquire{Name: name, Holder: who, Secret: who, Proposed: true, Wait: wait}
 }
 
-func (s server) take(name, who string) lease.Status {
+func (s server) take(name, who string) rules.Status {
 	s.t.Helper()
 	st, err := s.Acquire(s.t.Context(), ask(name, who, 0))
 	expect(s.t, err, "ok")
@@ -125,17 +126,17 @@ func (s server) take(name, who string) lease.Status {
 }
 
 func (s server) give(name, who string) error {
-	_, err := s.Release(s.t.Context(), lease.Release{Name: name, Secret: who})
+	_, err := s.Release(s.t.Context(), rules.Release{Name: name, Secret: who})
 	return err
 }
 
 func (s server) keep(name, who string) error {
-	_, err := s.Renew(s.t.Context(), lease.Renew{Name: name, Secret: who})
+	_, err := s.Renew(s.t.Context(), rules.Renew{Name: name, Secret: who})
 	return err
 }
 
 // start runs a request in the background, and returns once it has settled.
-func start(f func() (lease.Status, error)) <-chan lease.Result {
+func start(f func() (rules.Status, error)) <-chan lease.Result {
 	result := make(chan lease.Result, 1)
 	go func() {
 		st, err := f()
@@ -145,8 +146,8 @@ func start(f func() (lease.Status, error)) <-chan lease.Result {
 	return result
 }
 
-func (s server) stand(ctx context.Context, a lease.Acquire) <-chan lease.Result {
-	return start(func() (lease.Status, error) { return s.Acquire(ctx, a) })
+func (s server) stand(ctx context.Context, a rules.Acquire) <-chan lease.Result {
+	return start(func() (rules.Status, error) { return s.Acquire(ctx, a) })
 }
 
 func (s server) line(name string) string {
@@ -161,7 +162,7 @@ func (s server) line(name string) string {
 func expect(t *testing.T, err error, want string) {
 	t.Helper()
 	got := "ok"
-	if r, ok := errors.AsType[*lease.Refusal](err); ok {
+	if r, ok := errors.AsType[*rules.Refusal](err); ok {
 		got = string(r.Code)
 	} else if err != nil {
 		got = err.Error()
@@ -197,7 +198,7 @@ func TestARememberedRowSavesTheReadButNeverRefuses(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
 		one.take("job", "a")
 		time.Sleep(5 * time.Second)
-		st, err := one.Renew(t.Context(), lease.Renew{Name: "job", Secret: "a"})
+		st, err := one.Renew(t.Context(), rules.Renew{Name: "job", Secret: "a"})
 		expect(t, err, "ok")
 		same(t, "G6: the expiry", st.ExpiresAt, time.Now().Add(30*time.Second).UTC())
 		same(t, "reads", one.reads.Load(), 1)
@@ -219,7 +220,7 @@ func TestG8AServerFrozenBeforeItsSwapRevivesNothing(t *testing.T) {
 		one.take("job", "a")
 		time.Sleep(29500 * time.Millisecond)
 		thaw := one.freeze()
-		renewal := start(func() (lease.Status, error) { return lease.Status{}, one.keep("job", "a") })
+		renewal := start(func() (rules.Status, error) { return rules.Status{}, one.keep("job", "a") })
 		time.Sleep(600 * time.Millisecond)
 		thaw()
 		expect(t, (<-renewal).Err, "lost")
@@ -266,7 +267,7 @@ func TestUnderLoadAcquiresAreShedAndRenewalsGoFirst(t *testing.T) {
 			flood = append(flood, one.stand(t.Context(), ask(fmt.Sprint(i), "x", 0)))
 		}
 		expect(t, (<-flood[799]).Err, lease.ErrOverloaded.Error())
-		renewal := start(func() (lease.Status, error) { return lease.Status{}, one.keep("leader", "a") })
+		renewal := start(func() (rules.Status, error) { return rules.Status{}, one.keep("leader", "a") })
 		before := len(one.writes)
 		thaw()
 		expect(t, (<-renewal).Err, "ok")
@@ -282,13 +283,13 @@ func TestACallerThatHasGoneIsGrantedNothing(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
 		ctx, hangUp := context.WithCancel(t.Context())
 		thaw := one.freeze()
-		inFlight := one.stand(ctx, lease.Acquire{Name: "a", Holder: "h", Secret: "unknown to the caller"})
+		inFlight := one.stand(ctx, rules.Acquire{Name: "a", Holder: "h", Secret: "unknown to the caller"})
 		queued := one.stand(ctx, ask("b", "h", 0))
 		hangUp()
 		thaw()
 		expect(t, (<-inFlight).Err, lease.ErrUnavailable.Error())
 		expect(t, (<-queued).Err, lease.ErrUnavailable.Error())
-		same(t, "the abandoned term", two.take("a", "next").Previous.Outcome, lease.Unstarted)
+		same(t, "the abandoned term", two.take("a", "next").Previous.Outcome, rules.Unstarted)
 		same(t, "epoch", two.take("b", "next").Epoch, 1)
 	})
 }
@@ -297,14 +298,14 @@ func TestATermThatWasGrantedTooLateToBeToldIsGivenBack(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
 		thaw := one.freeze()
 		one.stand(t.Context(), ask("job", "rival", 0))
-		late := one.stand(t.Context(), lease.Acquire{Name: "late", Holder: "h", Secret: "unknown to the caller"})
+		late := one.stand(t.Context(), rules.Acquire{Name: "late", Holder: "h", Secret: "unknown to the caller"})
 		time.Sleep(lease.AnswerLimit - 500*time.Millisecond)
 		thawAgain := one.freeze()
 		thaw() // its decision is stale, so it is made again
 		expect(t, (<-late).Err, lease.ErrUnavailable.Error())
 		thawAgain()
 		synctest.Wait()
-		same(t, "the abandoned term", two.take("late", "next").Previous.Outcome, lease.Unstarted)
+		same(t, "the abandoned term", two.take("late", "next").Previous.Outcome, rules.Unstarted)
 	})
 }
 
@@ -323,14 +324,14 @@ func TestALockedRowDoesNotHoldUpTheRenewalsSentWithIt(t *testing.T) {
 		one.take("locked", "a")
 		one.take("healthy", "a")
 		one.locked = "locked"
-		from, locked := time.Now(), lease.Renew{Name: "locked", Secret: "a"}
-		results, err := one.RenewAll(t.Context(), []lease.Renew{locked, {Name: "healthy", Secret: "a"}})
+		from, locked := time.Now(), rules.Renew{Name: "locked", Secret: "a"}
+		results, err := one.RenewAll(t.Context(), []rules.Renew{locked, {Name: "healthy", Secret: "a"}})
 		expect(t, err, "ok")
 		expect(t, results[0].Err, lease.ErrUnavailable.Error())
 		expect(t, results[1].Err, "ok")
 		same(t, "answered within 100 ms", time.Since(from) < 100*time.Millisecond, true)
 
-		_, err = one.RenewAll(t.Context(), []lease.Renew{locked, locked})
+		_, err = one.RenewAll(t.Context(), []rules.Renew{locked, locked})
 		expect(t, err, lease.ErrUnavailable.Error())
 	})
 }
@@ -346,7 +347,7 @@ func TestHistoryKeepsTheLast100AndAnExpiryThatNobodyHasWritten(t *testing.T) {
 		for range 2 {
 			terms, err := one.History(t.Context(), "job", 1000)
 			expect(t, err, "ok")
-			same(t, "history", fmt.Sprint(len(terms), terms[0].Epoch, terms[0].Outcome, terms[99].Epoch), fmt.Sprint(100, 105, lease.Expired, 6))
+			same(t, "history", fmt.Sprint(len(terms), terms[0].Epoch, terms[0].Outcome, terms[99].Epoch), fmt.Sprint(100, 105, rules.Expired, 6))
 			expect(t, one.keep("job", "last"), "lost")
 		}
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-func askSlot(who string, slots int, wait time.Duration) lease.Acquire {
+func askSlot(who string, slots int, wait time.Duration) rules.Acquire {
 	a := ask("pool", who, wait)
 	a.Slots = slots
 	return a
@@ -57,7 +57,7 @@ func TestAHandOverWakesItsSuccessorAndSurvivesItsDeath(t *testing.T) {
 		one.take("job", "a")
 		b, c, d := one.stand(t.Context(), ask("job", "b", time.Minute)), two.stand(t.Context(), ask("job", "c", time.Minute)),
 			two.stand(t.Context(), ask("job", "d", time.Minute))
-		_, err := one.Revoke(t.Context(), lease.Revoke{Name: "job", Epoch: 1, To: "c"})
+		_, err := one.Revoke(t.Context(), rules.Revoke{Name: "job", Epoch: 1, To: "c"})
 		expect(t, err, "ok")
 		expect(t, one.give("job", "a"), "ok")
 		outsider := ask("job", "outsider", 0)
@@ -66,7 +66,7 @@ func TestAHandOverWakesItsSuccessorAndSurvivesItsDeath(t *testing.T) {
 		expect(t, err, "held")
 		same(t, "the successor's epoch", (<-c).Status.Epoch, 2)
 
-		_, err = one.Revoke(t.Context(), lease.Revoke{Name: "job", Epoch: 2, To: "d", Force: true})
+		_, err = one.Revoke(t.Context(), rules.Revoke{Name: "job", Epoch: 2, To: "d", Force: true})
 		expect(t, err, "ok")
 		two.down.Store(true)
 		from := time.Now()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func TestWhileCommitsAreSlowEachRequestWaitsForAboutOne(t *testing.T) {
@@ -45,7 +46,7 @@ func TestWhileCommitsAreSlowThereIsMoreTimeToConfirmAndToAskAgain(t *testing.T) 
 
 		_, err = one.Acquire(t.Context(), ask("job", "b", time.Second))
 		expect(t, err, "held")
-		time.Sleep(lease.Linger + one.commitTime)
+		time.Sleep(rules.Linger + one.commitTime)
 		same(t, "the queue", one.line("job"), "[b]")
 	})
 }
@@ -63,14 +64,14 @@ func TestARowThatStaysLockedIsAnsweredWithinThreeSeconds(t *testing.T) {
 // panicky is a store with a fault of the kind that only a bug makes.
 type panicky struct{ lease.Store }
 
-func (p panicky) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
+func (p panicky) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	if strings.Contains(fmt.Sprint(names), "bug") {
 		panic("a bug")
 	}
 	return p.Store.Read(ctx, names)
 }
 
-func (panicky) SyncQueue(context.Context, lease.QueueSync) (lease.QueueSynced, error) { panic("a bug") }
+func (panicky) SyncQueue(context.Context, rules.QueueSync) (rules.QueueSynced, error) { panic("a bug") }
 func (panicky) Listen(context.Context, func(string))                                  { panic("a bug") }
 
 func TestAPanicFailsItsRequestsAndNotTheProgram(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Store keeps leases in a database. It holds no lock between calls, and makes
@@ -16,10 +18,10 @@ import (
 // of its own, such as OutputStore, which the Service looks for on its Store.
 type Store interface {
 	// Read returns the named rows with a clock reading taken during the call.
-	Read(ctx context.Context, names []string) (Snapshot, error)
+	Read(ctx context.Context, names []string) (rules.Snapshot, error)
 	// Swap durably commits those writes whose conditions hold. After an error
 	// other than ErrRolledBack, any of them may have been committed.
-	Swap(ctx context.Context, s Swap) (Landing, error)
+	Swap(ctx context.Context, s rules.Swap) (rules.Landing, error)
 	// Recover raises the epoch floor and starts a grace. With ifMoved it does
 	// so only while Snapshot.Moved holds, and reports whether it did.
 	Recover(ctx context.Context, grace time.Duration, ifMoved bool) (bool, error)
@@ -28,16 +30,16 @@ type Store interface {
 	// has only its columns.
 	Scan(ctx context.Context, s Scan) (Page, error)
 	// History returns ended terms, newest first, without any that cannot be read.
-	History(ctx context.Context, name string, limit int) ([]Ended, error)
+	History(ctx context.Context, name string, limit int) ([]rules.Ended, error)
 
 	// Queues returns each lease's live candidates, the first in line first.
-	Queues(ctx context.Context, names []string) ([][]Candidate, error)
+	Queues(ctx context.Context, names []string) ([][]rules.Candidate, error)
 	// SyncQueue renews one server's presence and applies its changes. It need not
 	// be durable, and should not wait for a slow disk.
-	SyncQueue(ctx context.Context, s QueueSync) (QueueSynced, error)
+	SyncQueue(ctx context.Context, s rules.QueueSync) (rules.QueueSynced, error)
 	// Withdraw takes a candidate out of line, and reports whether it was known.
 	// Its queued claims have then either been committed, or will never be.
-	Withdraw(ctx context.Context, name string, candidate Proof) (bool, error)
+	Withdraw(ctx context.Context, name string, candidate rules.Proof) (bool, error)
 	// Listen passes on hints that a lease with a queue has changed, until ctx
 	// ends. It may miss any or all of them.
 	Listen(ctx context.Context, hint func(name string))
@@ -75,8 +77,8 @@ type Scan struct {
 // Page is the answer to a Scan.
 type Page struct {
 	Clock   time.Time
-	Era     Era
-	Records []*Record
+	Era     rules.Era
+	Records []*rules.Record
 	// Stopped is the last name looked at, if ScanLimit cut the page short.
 	Stopped string
 }

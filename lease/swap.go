@@ -9,8 +9,8 @@ import (
 )
 
 // swap commits the decisions, answers those that land, and returns how many writes lost.
-func (s *Service) swap(ctx context.Context, decisions []decision, swap Swap) (lost int, _ error) {
-	swap.Writes = make([]Write, 0, len(decisions))
+func (s *Service) swap(ctx context.Context, decisions []decision, swap rules.Swap) (lost int, _ error) {
+	swap.Writes = make([]rules.Write, 0, len(decisions))
 	owners := make([]*decision, 0, len(decisions)) // of each write
 	for i := range decisions {
 		swap.Writes = decisions[i].draft.AppendWrites(swap.Writes)
@@ -67,10 +67,10 @@ func (s *Service) swap(ctx context.Context, decisions []decision, swap Swap) (lo
 }
 
 // isTurn reports whether the write grants the lease to the head of its own queue.
-func isTurn(w *Write) bool { return w.Claim != nil && w.Claim.Queued && !w.Claim.Chosen }
+func isTurn(w *rules.Write) bool { return w.Claim != nil && w.Claim.Queued && !w.Claim.Chosen }
 
 // settle brings the answers and the cache in line with what became of a write.
-func (s *Service) settle(d *decision, w *Write, floor int64, clock time.Time) {
+func (s *Service) settle(d *decision, w *rules.Write, floor int64, clock time.Time) {
 	switch {
 	case d.guessed && d.draft.IsNew():
 		s.cache.NoteUnknown(d.Lost)
@@ -83,7 +83,7 @@ func (s *Service) settle(d *decision, w *Write, floor int64, clock time.Time) {
 	}
 	w.Stamp(w.Record, clock)
 	d.showFinalTimes(w.Record)
-	row := Row{Record: w.Record}
+	row := rules.Row{Record: w.Record}
 	if w.Claim == nil {
 		row.Head = d.draft.Head()
 	}
@@ -92,7 +92,7 @@ func (s *Service) settle(d *decision, w *Write, floor int64, clock time.Time) {
 
 // useReadBack answers a lost guess whose true answers need no write. Any other
 // goes again, from the row that is now in the cache.
-func (s *Service) useReadBack(d *decision, row Row, snap *Snapshot) {
+func (s *Service) useReadBack(d *decision, row rules.Row, snap *rules.Snapshot) {
 	if !d.Lost {
 		if row.Record.Version > d.draft.Version {
 			s.cache.NoteStale()
@@ -126,7 +126,7 @@ func (s *Service) swapFailed(decisions []decision, err error) error {
 }
 
 // showFinalTimes gives each answer about the row's open term the stamped times.
-func (d *decision) showFinalTimes(final *Record) {
+func (d *decision) showFinalTimes(final *rules.Record) {
 	for _, c := range d.decided {
 		st := &c.Status
 		if st.Name != final.Name || st.Epoch != final.Epoch || st.Holder == "" || final.Holder == "" {
@@ -142,7 +142,7 @@ func (d *decision) showFinalTimes(final *Record) {
 }
 
 // announce tells those who care of a change that has landed.
-func (s *Service) announce(w *Write) {
+func (s *Service) announce(w *rules.Write) {
 	// A turn that is still running changes nothing for the candidates behind it.
 	if name := w.Record.Name; !isTurn(w) || w.Record.Holder == "" || s.waiters.Watched(name) {
 		s.waiters.Changed(name)

@@ -10,7 +10,7 @@ import (
 )
 
 // Acquire begins a term, or returns a *Refusal that says why not.
-func (s *Service) Acquire(ctx context.Context, a Acquire) (st Status, err error) {
+func (s *Service) Acquire(ctx context.Context, a rules.Acquire) (st rules.Status, err error) {
 	deadline := time.Now().Add(a.Wait)
 	a.Queued = false
 	behindOthers := a.Wait > 0 && s.waiters.Precede(&a)
@@ -29,10 +29,10 @@ func (s *Service) Acquire(ctx context.Context, a Acquire) (st Status, err error)
 
 func foundNoRoom(err error) bool {
 	refusal := rules.RefusalOf(err)
-	return errors.Is(err, ErrOverloaded) || refusal != nil && refusal.Code == QueueFull
+	return errors.Is(err, ErrOverloaded) || refusal != nil && refusal.Code == rules.QueueFull
 }
 
-func (s *Service) acquireCall(ctx context.Context, a Acquire, class batch.Class) *batch.Call {
+func (s *Service) acquireCall(ctx context.Context, a rules.Acquire, class batch.Class) *batch.Call {
 	// The caller cannot confirm a grant while that is still being committed.
 	if a.ConfirmWithin > 0 {
 		a.ConfirmWithin += s.pace.slack().Truncate(time.Millisecond)
@@ -42,12 +42,12 @@ func (s *Service) acquireCall(ctx context.Context, a Acquire, class batch.Class)
 
 // finishAcquire hands back a term whose secret the caller will never learn,
 // since that would run nothing.
-func (s *Service) finishAcquire(ctx context.Context, a *Acquire, st Status, err error) (Status, error) {
+func (s *Service) finishAcquire(ctx context.Context, a *rules.Acquire, st rules.Status, err error) (rules.Status, error) {
 	switch {
 	case a.Proposed:
 	case err == nil && ctx.Err() != nil:
 		s.giveBack(a, batch.Urgent)
-		return Status{}, ErrUnavailable
+		return rules.Status{}, ErrUnavailable
 	case errors.Is(err, ErrUnavailable):
 		// Most of these were granted nothing, so they do not compete with renewals.
 		// It is one try: only a proposed secret is sure to recover a grant.
@@ -56,18 +56,18 @@ func (s *Service) finishAcquire(ctx context.Context, a *Acquire, st Status, err 
 	return st, err
 }
 
-func (s *Service) giveBack(a *Acquire, class batch.Class) {
-	_, _ = s.decide(s.scope.Context, a.Name, &Release{Name: a.Name, Secret: a.Secret, ExitCode: NoExitCode, Unstarted: true}, class)
+func (s *Service) giveBack(a *rules.Acquire, class batch.Class) {
+	_, _ = s.decide(s.scope.Context, a.Name, &rules.Release{Name: a.Name, Secret: a.Secret, ExitCode: rules.NoExitCode, Unstarted: true}, class)
 }
 
 // Renew extends a term.
-func (s *Service) Renew(ctx context.Context, r Renew) (Status, error) {
+func (s *Service) Renew(ctx context.Context, r rules.Renew) (rules.Status, error) {
 	return s.decide(ctx, r.Name, &r, batch.Urgent)
 }
 
 // Release ends a term, or else withdraws the candidate with that secret. The
 // Status of a lease that has never had a term has epoch 0.
-func (s *Service) Release(ctx context.Context, r Release) (Status, error) {
+func (s *Service) Release(ctx context.Context, r rules.Release) (rules.Status, error) {
 	c := releaseCall(ctx, &r)
 	c.Summon = func() bool { return s.summonSuccessor(&r) }
 	st, err := s.batcher.Do(c)
@@ -77,14 +77,14 @@ func (s *Service) Release(ctx context.Context, r Release) (Status, error) {
 	return st, err
 }
 
-func releaseCall(ctx context.Context, r *Release) *batch.Call {
+func releaseCall(ctx context.Context, r *rules.Release) *batch.Call {
 	// A caller that hangs up on its release still means it.
 	return &batch.Call{Ctx: context.WithoutCancel(ctx), Name: r.Name, Request: r, Class: batch.Urgent}
 }
 
 // summonSuccessor wakes the first candidate if that waits on this server, so
 // that the release and the next grant share one write.
-func (s *Service) summonSuccessor(r *Release) bool {
+func (s *Service) summonSuccessor(r *rules.Release) bool {
 	if s.waiters.Len() == 0 {
 		return false
 	}
@@ -94,13 +94,13 @@ func (s *Service) summonSuccessor(r *Release) bool {
 }
 
 // mayBeCandidate reports whether a release was refused because its secret was no term's.
-func mayBeCandidate(r *Release, err error) bool {
+func mayBeCandidate(r *rules.Release, err error) bool {
 	refusal := rules.RefusalOf(err)
-	return refusal != nil && refusal.Reason == Unknown && r.Epoch == 0
+	return refusal != nil && refusal.Reason == rules.Unknown && r.Epoch == 0
 }
 
 // withdraw takes the secret's candidate out of the queue.
-func (s *Service) withdraw(ctx context.Context, r *Release) (st Status, err error) {
+func (s *Service) withdraw(ctx context.Context, r *rules.Release) (st rules.Status, err error) {
 	withdrawn, withdrawErr := write(ctx, s, func(ctx context.Context) (bool, error) {
 		known, err := s.store.Withdraw(ctx, r.Name, rules.ProofOf(r.Secret))
 		if known || err != nil {
@@ -113,7 +113,7 @@ func (s *Service) withdraw(ctx context.Context, r *Release) (st Status, err erro
 	switch st, err = s.decide(ctx, r.Name, r, batch.Urgent); {
 	case rules.RefusalOf(err) == nil:
 	case withdrawErr != nil:
-		return Status{}, withdrawErr
+		return rules.Status{}, withdrawErr
 	case withdrawn:
 		return st, nil
 	}
@@ -121,16 +121,16 @@ func (s *Service) withdraw(ctx context.Context, r *Release) (st Status, err erro
 }
 
 // Check succeeds while the term with that epoch lasts unrevoked.
-func (s *Service) Check(ctx context.Context, name string, epoch int64) (Status, error) {
+func (s *Service) Check(ctx context.Context, name string, epoch int64) (rules.Status, error) {
 	return s.decide(ctx, name, rules.Check{Epoch: epoch}, batch.Ordinary)
 }
 
 // CheckHolder succeeds while that holder leads, unrevoked.
-func (s *Service) CheckHolder(ctx context.Context, name, holder string) (Status, error) {
+func (s *Service) CheckHolder(ctx context.Context, name, holder string) (rules.Status, error) {
 	return s.decide(ctx, name, rules.Check{Holder: holder}, batch.Ordinary)
 }
 
 // Get returns a lease with its queue, and its slots that are in use.
-func (s *Service) Get(ctx context.Context, name string) (Status, error) {
+func (s *Service) Get(ctx context.Context, name string) (rules.Status, error) {
 	return s.decide(ctx, name, rules.Get{WithQueue: true}, batch.Ordinary)
 }

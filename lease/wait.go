@@ -27,8 +27,8 @@ func runWaitHook(ctx context.Context) error {
 
 // acquireFromQueue queues a request and asks whenever it might win. It has had
 // the first refusal, or with none it is known to be behind other candidates.
-func (s *Service) acquireFromQueue(ctx context.Context, a Acquire, first *Refusal, deadline time.Time) (st Status, err error) {
-	full := &Refusal{Code: QueueFull, Detail: "1,000 candidates are already waiting for this lease. Try again later.", RetryAfter: time.Second}
+func (s *Service) acquireFromQueue(ctx context.Context, a rules.Acquire, first *rules.Refusal, deadline time.Time) (st rules.Status, err error) {
+	full := &rules.Refusal{Code: rules.QueueFull, Detail: "1,000 candidates are already waiting for this lease. Try again later.", RetryAfter: time.Second}
 	if a.Queued = true; first != nil {
 		a.Tick, full.Tick, full.Lease = first.Tick, first.Tick, first.Lease
 	}
@@ -45,7 +45,7 @@ func (s *Service) acquireFromQueue(ctx context.Context, a Acquire, first *Refusa
 	place := waiting.Key{Name: a.Queue(), Proof: rules.ProofOf(a.Secret)}
 	// The last try may wait for a commit to the same lease.
 	until := deadline.Add(s.pace.queueSlack())
-	joined := s.presence.Join(place, Candidate{Proof: place.Proof, Holder: a.Holder, Priority: a.Priority, Preempt: a.Preempt, Slots: a.Slots}, until)
+	joined := s.presence.Join(place, rules.Candidate{Proof: place.Proof, Holder: a.Holder, Priority: a.Priority, Preempt: a.Preempt, Slots: a.Slots}, until)
 	defer func() { s.leaveQueue(w, place, a.Proposed, err) }()
 	if err := joined.Wait(); err != nil {
 		return st, err
@@ -55,7 +55,7 @@ func (s *Service) acquireFromQueue(ctx context.Context, a Acquire, first *Refusa
 	}
 	s.waiters.Activate(w, first != nil)
 
-	return s.await(ctx, w, deadline, func() (Status, bool, error) {
+	return s.await(ctx, w, deadline, func() (rules.Status, bool, error) {
 		st, err := s.batcher.Do(s.acquireCall(ctx, a, batch.Resumed))
 		refusal := rules.RefusalOf(err)
 		if refusal != nil && refusal.Code == rules.Unplaced {
@@ -86,13 +86,13 @@ func (s *Service) leaveQueue(w *waiting.Waiter, place waiting.Key, proposed bool
 }
 
 // Watch is Get, but waits until the lease exists with another cursor.
-func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Duration) (Status, error) {
+func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Duration) (rules.Status, error) {
 	deadline, class := time.Now().Add(wait), batch.Ordinary
-	try := func() (Status, bool, error) {
+	try := func() (rules.Status, bool, error) {
 		st, err := s.decide(ctx, name, rules.Get{WithQueue: true}, class)
 		if err != nil {
 			refusal := rules.RefusalOf(err)
-			return st, refusal == nil || refusal.Code != NotFound, err
+			return st, refusal == nil || refusal.Code != rules.NotFound, err
 		}
 		return st, st.Cursor() != cursor, nil
 	}
@@ -102,11 +102,11 @@ func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Dura
 	}
 	w, err := s.waiters.Add(name, nil, cursor)
 	if err != nil {
-		return Status{}, err
+		return rules.Status{}, err
 	}
 	defer s.waiters.Remove(w, false)
 	if err := runWaitHook(ctx); err != nil {
-		return Status{}, err
+		return rules.Status{}, err
 	}
 	s.waiters.Activate(w, true)
 	class = batch.Resumed
@@ -115,7 +115,7 @@ func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Dura
 
 // await tries each time that w is woken, and a last time at the deadline, so
 // that the answer is never an old one.
-func (s *Service) await(ctx context.Context, w *waiting.Waiter, deadline time.Time, try func() (Status, bool, error)) (Status, error) {
+func (s *Service) await(ctx context.Context, w *waiting.Waiter, deadline time.Time, try func() (rules.Status, bool, error)) (rules.Status, error) {
 	timer := time.NewTimer(time.Until(deadline))
 	defer timer.Stop()
 	for {
@@ -127,13 +127,13 @@ func (s *Service) await(ctx context.Context, w *waiting.Waiter, deadline time.Ti
 		}
 		// Several may be ready, and chance must not choose among them.
 		if ctx.Err() != nil {
-			return Status{}, ErrUnavailable
+			return rules.Status{}, ErrUnavailable
 		}
 		if s.draining.Err() != nil {
-			return Status{}, ErrStopping
+			return rules.Status{}, ErrStopping
 		}
 		if err := runWaitHook(ctx); err != nil {
-			return Status{}, err
+			return rules.Status{}, err
 		}
 		last := !time.Now().Before(deadline)
 		if st, done, err := try(); done || last {

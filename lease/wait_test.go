@@ -9,6 +9,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // within checks that a result comes between two times from now.
@@ -28,7 +29,7 @@ func TestCandidatesLeadByPriorityThenArrivalAcrossServers(t *testing.T) {
 		vip := ask("job", "vip", time.Minute)
 		vip.Priority = 1
 		results := map[string]<-chan lease.Result{}
-		for i, a := range []lease.Acquire{ask("job", "a", time.Minute), ask("job", "b", time.Minute), vip, ask("job", "c", time.Minute)} {
+		for i, a := range []rules.Acquire{ask("job", "a", time.Minute), ask("job", "b", time.Minute), vip, ask("job", "c", time.Minute)} {
 			results[a.Holder] = []server{two, one}[i%2].stand(t.Context(), a)
 		}
 		time.Sleep(10 * time.Second)
@@ -157,7 +158,7 @@ func TestDrainingAnswersWaitersWhoKeepTheirPlaceElsewhere(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
 		st := one.take("job", "holder")
 		a := one.stand(t.Context(), ask("job", "a", time.Minute))
-		watch := start(func() (lease.Status, error) { return one.Watch(t.Context(), "job", st.Cursor(), time.Minute) })
+		watch := start(func() (rules.Status, error) { return one.Watch(t.Context(), "job", st.Cursor(), time.Minute) })
 		two.stand(t.Context(), ask("job", "b", time.Minute))
 		one.Drain()
 		for _, err := range []error{within(t, a, 0, 0).Err, within(t, watch, 0, 0).Err, one.Ready(t.Context())} {
@@ -174,7 +175,7 @@ func TestDrainingAnswersWaitersWhoKeepTheirPlaceElsewhere(t *testing.T) {
 func TestG5AWaiterKeepsItsTickAndLeavesWhenItSucceeds(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
 		everyMinute, _ := schedule.Parse("* * * * *", "")
-		host := func(who string) lease.Acquire {
+		host := func(who string) rules.Acquire {
 			a := ask("job", who, time.Minute)
 			a.Schedule, a.Attempts, a.TTL = everyMinute, 3, 45*time.Second
 			return a
@@ -193,7 +194,7 @@ func TestAWatchEndsOnAChangeAndNotOnARenewal(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
 		cursor := ""
 		watch := func(wait time.Duration) <-chan lease.Result {
-			return start(func() (lease.Status, error) { return two.Watch(t.Context(), "job", cursor, wait) })
+			return start(func() (rules.Status, error) { return two.Watch(t.Context(), "job", cursor, wait) })
 		}
 		expect(t, within(t, watch(time.Second), time.Second, time.Second).Err, "not_found")
 
@@ -206,24 +207,24 @@ func TestAWatchEndsOnAChangeAndNotOnARenewal(t *testing.T) {
 		same(t, "cursor", within(t, w, 5*time.Second, 5*time.Second).Status.Cursor(), cursor)
 
 		w = watch(time.Minute)
-		renewed, _ := one.Renew(t.Context(), lease.Renew{Name: "job", Secret: "a", Value: new("address")})
+		renewed, _ := one.Renew(t.Context(), rules.Renew{Name: "job", Secret: "a", Value: new("address")})
 		seen := within(t, w, 0, 100*time.Millisecond).Status
 		same(t, "value", seen.Term.Value, "address")
 
 		cursor = seen.Cursor()
 		left := time.Until(renewed.ExpiresAt)
-		same(t, "state", within(t, watch(time.Minute), left, left).Status.State(), lease.StateFree)
+		same(t, "state", within(t, watch(time.Minute), left, left).Status.State(), rules.StateFree)
 	})
 }
 
 func TestWaitersAndCandidatesAreBounded(t *testing.T) {
-	twoServers(t, lease.Config{MaxWaiters: lease.MaxCandidates}, func(t *testing.T, one, two server) {
+	twoServers(t, lease.Config{MaxWaiters: rules.MaxCandidates}, func(t *testing.T, one, two server) {
 		one.take("job", "holder")
-		for i := range lease.MaxCandidates {
+		for i := range rules.MaxCandidates {
 			go func() { _, _ = one.Acquire(t.Context(), ask("job", fmt.Sprint(i), time.Minute)) }()
 		}
 		synctest.Wait()
-		same(t, "waiters", one.Waiters(), lease.MaxCandidates)
+		same(t, "waiters", one.Waiters(), rules.MaxCandidates)
 		expect(t, within(t, one.stand(t.Context(), ask("job", "x", time.Minute)), 0, 0).Err, lease.ErrOverloaded.Error())
 		expect(t, within(t, two.stand(t.Context(), ask("job", "x", time.Minute)), 0, 0).Err, "queue_full")
 		expect(t, within(t, one.stand(t.Context(), ask("job", "holder", time.Minute)), 0, 0).Err, "ok")

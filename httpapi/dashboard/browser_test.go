@@ -15,7 +15,6 @@ import (
 
 	"github.com/leasesvc/leasesvc/httpapi"
 	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -41,11 +40,11 @@ func TestTheEmptyPageShowsACurlLineThatFillsIt(t *testing.T) {
 func TestARefreshKeepsFocusAndTypingAndAdmitsAnOutage(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	secret := s.acquire(lease.Acquire{Name: "team/job", Holder: "h"})
+	secret := s.acquire(rules.Acquire{Name: "team/job", Holder: "h"})
 	b := newTab(t, s.url)
 	b.tabTo("#prefix")
 	b.press("tea")
-	s.acquire(lease.Acquire{Name: "another", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "another", Holder: "h"})
 	s.enqueue("another", "first")
 	s.enqueue("another", "second")
 	b.await(`$("#row-another .waiting").textContent`, "2 waiting")
@@ -73,7 +72,7 @@ func TestARefreshKeepsFocusAndTypingAndAdmitsAnOutage(t *testing.T) {
 func TestARevokeByKeyboardEndsOnlyTheTermThatWasShown(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	secret := s.acquire(lease.Acquire{Name: "team/job", Holder: "old"})
+	secret := s.acquire(rules.Acquire{Name: "team/job", Holder: "old"})
 	b := newTab(t, s.url+"/ui/leases/team%2Fjob")
 	b.tabTo(".revoke summary")
 	b.press(kb.Enter + "\t")
@@ -83,13 +82,13 @@ func TestARevokeByKeyboardEndsOnlyTheTermThatWasShown(t *testing.T) {
 	b.shoot("confirm")
 
 	s.release("team/job", secret, 0, "")
-	s.acquire(lease.Acquire{Name: "team/job", Holder: "new"})
+	s.acquire(rules.Acquire{Name: "team/job", Holder: "new"})
 	b.await(`$("#holder dd").textContent`, "new")
 	b.expect(`[document.activeElement.value, ...$$(".revoke strong").map(e => e.textContent)]`, "stuck,Revoke epoch 1, held by old?")
 	b.press(kb.Enter)
 	b.await(`$("h1").textContent`, "Nothing was revoked")
 	b.shoot("too-late")
-	if state := s.get("team/job").State(); state != lease.StateHeld {
+	if state := s.get("team/job").State(); state != rules.StateHeld {
 		t.Fatalf("the later term is %s", state)
 	}
 
@@ -102,7 +101,7 @@ func TestARevokeByKeyboardEndsOnlyTheTermThatWasShown(t *testing.T) {
 	b.tabTo(".revoke summary")
 	b.press(kb.Enter + "\tgone\t \t" + kb.Enter)
 	b.await(`$(".badge").textContent`, "free")
-	if ended := s.get("team/job").Previous; ended.Epoch != 2 || ended.Outcome != lease.Revoked {
+	if ended := s.get("team/job").Previous; ended.Epoch != 2 || ended.Outcome != rules.Revoked {
 		t.Errorf("the forced revoke left %+v", ended)
 	}
 }
@@ -115,10 +114,10 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 	name := "../a/%2F?b#c\\ +é" + markup("") + strings.Repeat("W", 100)
 	value := "\n" + markup("value") + "\n" + strings.Repeat("W", 300)
 	s := newSite(t)
-	secret := s.acquire(lease.Acquire{Name: name, Holder: markup("past"), Key: markup("key")})
+	secret := s.acquire(rules.Acquire{Name: name, Holder: markup("past"), Key: markup("key")})
 	must(t, s.service.SaveOutput(t.Context(), name, secret, value+"\x1b[31mred\x1b[0m\a\u202e", false))
 	s.release(name, secret, 1, markup("note"))
-	s.acquire(lease.Acquire{Name: name, Holder: markup("holder"), Value: &value})
+	s.acquire(rules.Acquire{Name: name, Holder: markup("holder"), Value: &value})
 	s.enqueue(name, markup("candidate"))
 
 	b := newTab(t, s.url+"/ui?prefix="+url.QueryEscape(name[:60]))
@@ -137,7 +136,7 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 	b.await(`document.title`, name+" · leasesvc")
 
 	// This arrives by a refresh, which is a second way into the page.
-	_, err := s.service.Revoke(t.Context(), lease.Revoke{Name: name, Epoch: 2, Reason: markup("reason")})
+	_, err := s.service.Revoke(t.Context(), rules.Revoke{Name: name, Epoch: 2, Reason: markup("reason")})
 	must(t, err)
 	_, err = s.service.Pause(t.Context(), rules.Pause{Name: name, Reason: markup("pause")})
 	must(t, err)
@@ -155,7 +154,7 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 func TestADoubleClickedForcedRevokeSaysThatTheTermWasRevoked(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.acquire(lease.Acquire{Name: "job", Holder: "old"})
+	s.acquire(rules.Acquire{Name: "job", Holder: "old"})
 	b := newTab(t, s.url+"/ui/leases/job")
 	// As on a slow link, the first click is carried out and its answer never comes.
 	var clicked atomic.Bool
@@ -176,11 +175,11 @@ func TestADoubleClickedForcedRevokeSaysThatTheTermWasRevoked(t *testing.T) {
 func TestForceIsNotTickedForTheSuccessorAfterBack(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.acquire(lease.Acquire{Name: "job", Holder: "old"})
+	s.acquire(rules.Acquire{Name: "job", Holder: "old"})
 	b := newTab(t, s.url+"/ui/leases/job?from=chat")
 	b.do(chromedp.Click(".revoke summary"), chromedp.Click("[name=force]"), chromedp.Click(".danger"))
 	b.await(`[location.search, $(".badge").textContent]`, ",free")
-	s.acquire(lease.Acquire{Name: "job", Holder: "new"})
+	s.acquire(rules.Acquire{Name: "job", Holder: "new"})
 	_, _ = b.eval(`history.back()`) // the answer may be lost to the navigation
 	b.await(`[location.search, $(".revoke strong").textContent]`, "?from=chat,Revoke epoch 2, held by new?")
 	b.do(chromedp.Click(".revoke summary"))
@@ -190,7 +189,7 @@ func TestForceIsNotTickedForTheSuccessorAfterBack(t *testing.T) {
 func TestAPausedRefreshTellsItsTimeAndAnErrorPageRecovers(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.acquire(lease.Acquire{Name: "job", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "job", Holder: "h"})
 	// A service whose database is closed gives the real page for an outage.
 	broken := open(t, s.database)
 	broken.store.Close()
@@ -211,7 +210,7 @@ func TestAPausedRefreshTellsItsTimeAndAnErrorPageRecovers(t *testing.T) {
 func TestAReasonThatIsTooLongComesBackInItsForm(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.acquire(lease.Acquire{Name: "team/job", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "team/job", Holder: "h"})
 	b := newTab(t, s.url+"/ui/leases/team/job")
 	reason := strings.Repeat("障", 400)
 	b.do(chromedp.Click(".revoke summary"), chromedp.Click("[name=force]"))

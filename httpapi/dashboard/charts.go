@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const (
@@ -21,12 +21,12 @@ const (
 // column is a term in a chart, placed in percent of it.
 type column struct {
 	X, Y, Width, Height float64
-	Kind                lease.Outcome
+	Kind                rules.Outcome
 	Label               string
 }
 
 // newColumn stands in one of so many places, which are counted from the right.
-func (r *row) newColumn(term lease.Ended, place, places int, height float64) column {
+func (r *row) newColumn(term rules.Ended, place, places int, height float64) column {
 	round := func(x float64) float64 { return math.Round(100*x) / 100 }
 	step := 100 / float64(places)
 	return column{
@@ -42,7 +42,7 @@ type strip struct {
 }
 
 // newStrip makes failures tall, so that they do not differ by colour alone.
-func newStrip(r *row, terms []lease.Ended) strip {
+func newStrip(r *row, terms []rules.Ended) strip {
 	terms = r.withOpenTerm(terms)
 	var s strip
 	failures := 0
@@ -61,13 +61,13 @@ func newStrip(r *row, terms []lease.Ended) strip {
 // durations is the chart of how long a job's runs took, the newest on the right.
 type durations struct {
 	Columns []column
-	Kinds   []lease.Outcome
+	Kinds   []rules.Outcome
 	// Longest is the top of the chart. Typical is the median of the successes, or 0.
 	Longest, Typical time.Duration
 	From             time.Time
 }
 
-func newDurations(r *row, terms []lease.Ended) durations {
+func newDurations(r *row, terms []rules.Ended) durations {
 	terms = r.withOpenTerm(terms)
 	if len(terms) == 0 {
 		return durations{}
@@ -76,7 +76,7 @@ func newDurations(r *row, terms []lease.Ended) durations {
 	var successes []time.Duration
 	for _, term := range terms {
 		d.Longest = max(d.Longest, lasted(term))
-		if term.Outcome == lease.Released && term.ExitCode == 0 {
+		if term.Outcome == rules.Released && term.ExitCode == 0 {
 			successes = append(successes, lasted(term))
 		}
 	}

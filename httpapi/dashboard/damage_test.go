@@ -6,16 +6,16 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func TestAnUnreadableRowCostsOnlyItsOwnLine(t *testing.T) {
 	t.Parallel()
 	s := open(t, testdb.URL(t)).serve("")
 	for _, name := range []string{"bad", "good"} {
-		s.release(name, s.acquire(lease.Acquire{Name: name, Holder: "h", Schedule: s.cron("@yearly", "")}), 0, "")
+		s.release(name, s.acquire(rules.Acquire{Name: name, Holder: "h", Schedule: s.cron("@yearly", "")}), 0, "")
 	}
-	s.acquire(lease.Acquire{Name: "bad-held", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "bad-held", Holder: "h"})
 	testdb.Exec(t, s.database, `UPDATE leasesvc.leases SET state = '\x01', version = version + 1 WHERE name LIKE 'bad%'`)
 
 	list := s.visit("GET", "/ui", "").says(t, 200, "bad unreadable This row cannot be read", "repair it with leasesvc forget")
@@ -35,7 +35,7 @@ func TestAnUnreadableRowCostsOnlyItsOwnLine(t *testing.T) {
 func TestATickThatIsDatedInTheFutureIsTrouble(t *testing.T) {
 	t.Parallel()
 	s := open(t, withPast(t, -24*time.Hour, func(s *site) {
-		s.release("job", s.acquire(lease.Acquire{Name: "job", Holder: "h", Schedule: s.cron("@hourly", "")}), 0, "")
+		s.release("job", s.acquire(rules.Acquire{Name: "job", Holder: "h", Schedule: s.cron("@hourly", "")}), 0, "")
 	})).serve("")
 	s.visit("GET", "/ui", "").says(t, 200, "Needs attention", "UTC future")
 	s.visit("GET", "/metrics", "").says(t, 200, `leasesvc_lease_trouble{lease="job",trouble="future"} 1`)

@@ -12,6 +12,7 @@ import (
 	"github.com/leasesvc/leasesvc/httpapi"
 	"github.com/leasesvc/leasesvc/internal/keys"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 var columnTag = regexp.MustCompile(`<rect class="(\w+)" x="[\d.]+%" y="[\d.]+%" width="[\d.]+%" height="([\d.]+)%"`)
@@ -64,7 +65,7 @@ func TestTicksFromBeforeAScheduleAppliedAreNotMissed(t *testing.T) {
 			spec         string
 		}{{1, 7, "7 1 * * *"}, {9, 0, "0 * * * *"}, {11, 0, "0 * * * *"}} {
 			sleepUntil(run.hour, run.minute)
-			s.release("job", s.acquire(lease.Acquire{Name: "job", Holder: "h", Schedule: s.cron(run.spec, "")}), 0, "")
+			s.release("job", s.acquire(rules.Acquire{Name: "job", Holder: "h", Schedule: s.cron(run.spec, "")}), 0, "")
 		}
 		s.expect("new", "* * * * *", "")
 		time.Sleep(time.Minute / 2)
@@ -96,7 +97,7 @@ func TestOutputIsThatOfTheTermNamedAndNeverForAReadKey(t *testing.T) {
 			s.runTick("team/job", "h", time.Minute, 1, output)
 		}
 		s.runTick("team/died", "h", time.Minute, 0, "all is well")
-		s.acquire(lease.Acquire{Name: "team/died", Holder: "h", Tick: time.Now().Truncate(time.Minute), TTL: time.Minute})
+		s.acquire(rules.Acquire{Name: "team/died", Holder: "h", Tick: time.Now().Truncate(time.Minute), TTL: time.Minute})
 	})).serve("")
 	worker, reader, stranger := s.key("worker", keys.Campaign), s.key("reader", keys.Read), s.key("stranger", keys.Read, "other/")
 	as := func(token, path string) reply {
@@ -134,7 +135,7 @@ func TestPauseResumeAndRunAgainAreSafeToSendTwice(t *testing.T) {
 		twice("retry", "epoch=1").says(t, 200, "The tick of 2000-01-01 00:00:00 UTC is waiting to run again").omits(t, "Run again")
 
 		// A second click may also arrive during the run that the first one caused, or after it.
-		secret := s.acquire(lease.Acquire{Name: "job", Holder: "h", Tick: tick})
+		secret := s.acquire(rules.Acquire{Name: "job", Holder: "h", Tick: tick})
 		s.visit("POST", "/ui/leases/job/retry", "epoch=1").says(t, 409, "A run has already started")
 		s.release("job", secret, 1, "")
 		s.visit("POST", "/ui/leases/job/retry", "epoch=1").says(t, 409, "A run has already started")
@@ -146,17 +147,17 @@ func TestPauseResumeAndRunAgainAreSafeToSendTwice(t *testing.T) {
 
 func TestHistoryLabelsNotesAndEachReasonWithItsAuthor(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, s *site) {
-		revoke := func(r lease.Revoke) {
+		revoke := func(r rules.Revoke) {
 			r.Name = "job"
 			_, err := s.service.Revoke(t.Context(), r)
 			must(t, err)
 		}
-		secret := s.acquire(lease.Acquire{Name: "job", Holder: "h"})
-		revoke(lease.Revoke{Epoch: 1, Key: "ops", Reason: "deploy"})
+		secret := s.acquire(rules.Acquire{Name: "job", Holder: "h"})
+		revoke(rules.Revoke{Epoch: 1, Key: "ops", Reason: "deploy"})
 		s.release("job", secret, 0, "stopped at row 7")
-		s.acquire(lease.Acquire{Name: "job", Holder: "h"})
-		revoke(lease.Revoke{Epoch: 2, Key: "ops", Reason: "stuck"})
-		revoke(lease.Revoke{Epoch: 2, Key: "on-call", Reason: "still stuck", Force: true})
+		s.acquire(rules.Acquire{Name: "job", Holder: "h"})
+		revoke(rules.Revoke{Epoch: 2, Key: "ops", Reason: "stuck"})
+		revoke(rules.Revoke{Epoch: 2, Key: "on-call", Reason: "still stuck", Force: true})
 		s.visit("GET", "/ui/leases/job", "").says(t, 200, "2 revoked by force", "1 revoked h",
 			"Revoked by key ops , reason: stuck Forced by key on-call , reason: still stuck",
 			"Note: stopped at row 7 Revoked by key ops , reason: deploy")
@@ -165,7 +166,7 @@ func TestHistoryLabelsNotesAndEachReasonWithItsAuthor(t *testing.T) {
 
 func TestAFormThatGets503SaysThatTheOutcomeIsUnknown(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, s *site) {
-		s.acquire(lease.Acquire{Name: "job", Holder: "h"})
+		s.acquire(rules.Acquire{Name: "job", Holder: "h"})
 		s.store.Close()
 		for action, form := range map[string]string{"revoke": "epoch=1&force=true", "pause": "", "resume": "", "retry": "epoch=1"} {
 			page := s.visit("POST", "/ui/leases/job/"+action, form).says(t, 503, "The outcome is unknown")
@@ -179,10 +180,10 @@ func TestAFormThatGets503SaysThatTheOutcomeIsUnknown(t *testing.T) {
 func TestATickThatExpiresOnTheLastOfManyLeasesIsTroubleAtOnce(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, s *site) {
 		for i := range 98 {
-			s.acquire(lease.Acquire{Name: fmt.Sprint("lock-", i), Holder: "h"})
+			s.acquire(rules.Acquire{Name: fmt.Sprint("lock-", i), Holder: "h"})
 		}
-		s.acquire(lease.Acquire{Name: "z-scheduled", Holder: "h", Schedule: s.cron("@daily", ""), TTL: 5 * time.Second})
-		s.acquire(lease.Acquire{Name: "z-tick", Holder: "h", Tick: time.Now(), TTL: 5 * time.Second})
+		s.acquire(rules.Acquire{Name: "z-scheduled", Holder: "h", Schedule: s.cron("@daily", ""), TTL: 5 * time.Second})
+		s.acquire(rules.Acquire{Name: "z-tick", Holder: "h", Tick: time.Now(), TTL: 5 * time.Second})
 		if troubled, _ := listed(s.visit("GET", "/ui", "").body); len(troubled) > 0 {
 			t.Errorf("%v need attention while they run", troubled)
 		}
@@ -198,30 +199,30 @@ func TestATickThatExpiresOnTheLastOfManyLeasesIsTroubleAtOnce(t *testing.T) {
 func TestAPageShowsSlotsCheckpointsSuccessorsAndDone(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.acquire(lease.Acquire{Name: "pool", Holder: "a", Slots: 3})
-	s.acquire(lease.Acquire{Name: "pool", Holder: "b", Slots: 3})
+	s.acquire(rules.Acquire{Name: "pool", Holder: "a", Slots: 3})
+	s.acquire(rules.Acquire{Name: "pool", Holder: "b", Slots: 3})
 	s.visit("GET", "/ui/leases/pool", "").says(t, 200, "pool slots", "Slots in use pool:slot-0 a held, epoch 1 pool:slot-1 b").omits(t, "free", "Epoch 0")
 	s.visit("GET", "/ui/leases/pool:slot-1", "").says(t, 200, "Slot of pool")
 	s.visit("GET", "/ui", "").says(t, 200, "pool pool slots pool:slot-0 held").omits(t, "free")
-	s.release("idle:slot-0", s.acquire(lease.Acquire{Name: "idle", Holder: "a", Slots: 3}), 0, "")
+	s.release("idle:slot-0", s.acquire(rules.Acquire{Name: "idle", Holder: "a", Slots: 3}), 0, "")
 	s.visit("GET", "/ui/leases/idle", "").says(t, 200, "No slot is held.")
 
-	_, err := s.service.Renew(t.Context(), lease.Renew{Name: "sync", Secret: s.acquire(lease.Acquire{Name: "sync", Holder: "h"}), Checkpoint: new("row 7")})
+	_, err := s.service.Renew(t.Context(), rules.Renew{Name: "sync", Secret: s.acquire(rules.Acquire{Name: "sync", Holder: "h"}), Checkpoint: new("row 7")})
 	must(t, err)
 	s.visit("GET", "/ui/leases/sync", "").says(t, 200, "Checkpoint row 7")
 
-	secret := s.acquire(lease.Acquire{Name: "event", Holder: "h", Once: true})
-	_, err = s.service.Release(t.Context(), lease.Release{Name: "event", Secret: secret, Checkpoint: new("<b>42</b>")})
+	secret := s.acquire(rules.Acquire{Name: "event", Holder: "h", Once: true})
+	_, err = s.service.Release(t.Context(), rules.Release{Name: "event", Secret: secret, Checkpoint: new("<b>42</b>")})
 	must(t, err)
 	s.visit("GET", "/ui/leases/event", "").says(t, 200, "event done", "was to run once", "Retained 7d", "Result <b>42</b>")
 
-	s.acquire(lease.Acquire{Name: "leader", Holder: "old"})
+	s.acquire(rules.Acquire{Name: "leader", Holder: "old"})
 	s.enqueue("leader", "new")
-	_, err = s.service.Revoke(t.Context(), lease.Revoke{Name: "leader", Epoch: 1, To: "new"})
+	_, err = s.service.Revoke(t.Context(), rules.Revoke{Name: "leader", Epoch: 1, To: "new"})
 	must(t, err)
 	s.visit("GET", "/ui/leases/leader", "").says(t, 200, "Successor new")
 
-	s.release("order", s.acquire(lease.Acquire{Name: "order", Holder: "h", Retain: time.Hour}), 1, "")
+	s.release("order", s.acquire(rules.Acquire{Name: "order", Holder: "h", Retain: time.Hour}), 1, "")
 	s.visit("GET", "/ui", "").says(t, 200, "failed, exit 1").omits(t, "Needs attention")
 }
 

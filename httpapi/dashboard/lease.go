@@ -16,9 +16,9 @@ type leasePage struct {
 	Row *row
 	// Repair says what to do about a row that cannot be read.
 	Repair string
-	Front  []lease.Candidate
+	Front  []rules.Candidate
 	Behind int
-	Terms  []lease.Ended
+	Terms  []rules.Ended
 	Output shownOutput
 
 	// A job has the first two, and any other lease has the timeline.
@@ -45,7 +45,7 @@ func (v Visit) Lease(s *lease.Service, name string) error {
 
 func (p *leasePage) fill(ctx context.Context, s *lease.Service) error {
 	r := p.Row
-	terms, err := s.History(ctx, r.Name, lease.HistoryKept)
+	terms, err := s.History(ctx, r.Name, rules.HistoryKept)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/httpapi/internal/attention"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const pageSize = 50
@@ -56,7 +57,7 @@ func (v Visit) List(s *lease.Service, prefix, after string) error {
 	return render(v.W, http.StatusOK, "list.html", page)
 }
 
-func (v Visit) rows(leases []lease.Status) []*row {
+func (v Visit) rows(leases []rules.Status) []*row {
 	rows := make([]*row, len(leases))
 	for i, st := range leases {
 		rows[i] = v.newRow(st)
@@ -65,8 +66,8 @@ func (v Visit) rows(leases []lease.Status) []*row {
 }
 
 // raiseTroubled finds the troubled leases of all pages, and returns the rest of this one's.
-func (p *listPage) raiseTroubled(ctx context.Context, s *lease.Service, leases []lease.Status) (rest []lease.Status, err error) {
-	var found []lease.Status
+func (p *listPage) raiseTroubled(ctx context.Context, s *lease.Service, leases []rules.Status) (rest []rules.Status, err error) {
+	var found []rules.Status
 	if p.Next != "" {
 		if found, p.MoreTroubled, err = attention.Find(ctx, s, p.Prefixes(p.Prefix), pageSize); err != nil {
 			return nil, err
@@ -74,8 +75,8 @@ func (p *listPage) raiseTroubled(ctx context.Context, s *lease.Service, leases [
 	}
 	troubled, cut := attention.MostUrgent(append(found, leases...), pageSize)
 	p.Troubled, p.MoreTroubled = p.rows(troubled), p.MoreTroubled || cut
-	return slices.DeleteFunc(leases, func(st lease.Status) bool {
-		return slices.ContainsFunc(troubled, func(raised lease.Status) bool { return raised.Name == st.Name })
+	return slices.DeleteFunc(leases, func(st rules.Status) bool {
+		return slices.ContainsFunc(troubled, func(raised rules.Status) bool { return raised.Name == st.Name })
 	}), nil
 }
 
@@ -83,7 +84,7 @@ func addQueuesAndTerms(ctx context.Context, s *lease.Service, rows []*row) error
 	if len(rows) == 0 {
 		return nil
 	}
-	names, leases := make([]string, len(rows)), make([]lease.Status, len(rows))
+	names, leases := make([]string, len(rows)), make([]rules.Status, len(rows))
 	for i, r := range rows {
 		names[i], leases[i] = r.Name, r.Status
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -58,9 +57,9 @@ func fleet(s *site) {
 
 	time.Sleep(fleetAge - 9*time.Hour)
 	pods := []string{"billing-api-7d9f8b6c5d-x2k4p", "billing-api-7d9f8b6c5d-q8r7w", "billing-api-7d9f8b6c5d-m5n3z"}
-	for i, exitCode := range []int{0, 0, lease.NoExitCode, 0, 1, 0} {
+	for i, exitCode := range []int{0, 0, rules.NoExitCode, 0, 1, 0} {
 		lasts := time.Duration(50+i*37%60) * time.Minute
-		secret := s.acquire(lease.Acquire{Name: "billing/leader", Holder: pods[i%3], TTL: lasts})
+		secret := s.acquire(rules.Acquire{Name: "billing/leader", Holder: pods[i%3], TTL: lasts})
 		time.Sleep(lasts - time.Second)
 		switch exitCode {
 		case 0:
@@ -71,10 +70,10 @@ func fleet(s *site) {
 		time.Sleep(2 * time.Second)
 	}
 	for _, pod := range []string{"importer-1", "importer-2"} {
-		s.acquire(lease.Acquire{Name: "partner-api", Holder: pod, Slots: 2, TTL: 3 * time.Hour})
+		s.acquire(rules.Acquire{Name: "partner-api", Holder: pod, Slots: 2, TTL: 3 * time.Hour})
 	}
 	s.run("deploy/production", "ci-run-4182", 0)
-	s.acquire(lease.Acquire{Name: "billing/leader", Holder: pods[0], TTL: 3 * time.Hour, Value: new("10.0.4.17:7000")})
+	s.acquire(rules.Acquire{Name: "billing/leader", Holder: pods[0], TTL: 3 * time.Hour, Value: new("10.0.4.17:7000")})
 	hosts.Wait()
 	_, err := s.service.Pause(s.t.Context(), rules.Pause{Name: "nightly/reindex", Reason: "The search cluster is being upgraded", Key: "ops"})
 	must(s.t, err)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/keys"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 var (
@@ -39,7 +39,7 @@ func TestOverdueAndFailedJobsComeFirstFromAnyPage(t *testing.T) {
 	t.Parallel()
 	s := open(t, withPast(t, 10*time.Minute, func(s *site) {
 		for _, name := range []string{"z-overdue", "z-running"} {
-			secret := s.acquire(lease.Acquire{Name: name, Holder: "h", Schedule: s.cron("* * * * *", "")})
+			secret := s.acquire(rules.Acquire{Name: name, Holder: "h", Schedule: s.cron("* * * * *", "")})
 			if name == "z-overdue" {
 				s.release(name, secret, 0, "")
 			}
@@ -47,9 +47,9 @@ func TestOverdueAndFailedJobsComeFirstFromAnyPage(t *testing.T) {
 		s.run("a-failed", "h", 1)
 		s.run("z-failed", "h", 1)
 		s.run("z-taken-up", "h", 1)
-		s.acquire(lease.Acquire{Name: "z-taken-up", Holder: "h"})
+		s.acquire(rules.Acquire{Name: "z-taken-up", Holder: "h"})
 		for i := range 55 {
-			s.acquire(lease.Acquire{Name: fmt.Sprintf("m%02d", i), Holder: "h"})
+			s.acquire(rules.Acquire{Name: fmt.Sprintf("m%02d", i), Holder: "h"})
 		}
 	})).serve("")
 
@@ -76,7 +76,7 @@ func TestAKeySeesOnlyItsPrefixesAndOnlyAnAdminMayRevoke(t *testing.T) {
 	s.run("theirs/failed", "h", 1)
 	var secret string
 	for i := range 51 { // with a second page, troubled leases are looked up apart
-		secret = s.acquire(lease.Acquire{Name: fmt.Sprintf("mine/%d", 51-i), Holder: "h"})
+		secret = s.acquire(rules.Acquire{Name: fmt.Sprintf("mine/%d", 51-i), Holder: "h"})
 	}
 	as := func(token, method, path, form string) reply {
 		r := s.request(method, path, form, "Authorization", "Bearer "+token, "Accept", "text/html")
@@ -104,7 +104,7 @@ func TestAKeySeesOnlyItsPrefixesAndOnlyAnAdminMayRevoke(t *testing.T) {
 
 	const revoke = "/ui/leases/mine%2F1/revoke"
 	foreign := s.request("POST", revoke, "epoch=1", "Authorization", "Bearer "+admin, "Sec-Fetch-Site", "cross-site")
-	if r := as(reader, "POST", revoke, "epoch=1"); r.StatusCode != http.StatusForbidden || foreign.StatusCode != http.StatusForbidden || s.get("mine/1").State() != lease.StateHeld {
+	if r := as(reader, "POST", revoke, "epoch=1"); r.StatusCode != http.StatusForbidden || foreign.StatusCode != http.StatusForbidden || s.get("mine/1").State() != rules.StateHeld {
 		t.Fatalf("a reader got %s, and another site %s", r.Status, foreign.Status)
 	}
 	r := as(admin, "POST", revoke, "epoch=1&reason=")
@@ -121,7 +121,7 @@ func TestFailedLocksCrowdOutNoJob(t *testing.T) {
 			failures.Go(func() { s.run(fmt.Sprint("lock", i), "h", 1) })
 		}
 		failures.Wait()
-		s.release("z-overdue", s.acquire(lease.Acquire{Name: "z-overdue", Holder: "h", Schedule: s.cron("* * * * *", "")}), 0, "")
+		s.release("z-overdue", s.acquire(rules.Acquire{Name: "z-overdue", Holder: "h", Schedule: s.cron("* * * * *", "")}), 0, "")
 	})).serve("")
 	if troubled, _ := listed(s.request("GET", "/ui", "").body); len(troubled) != 50 || troubled[0] != "z-overdue" {
 		t.Errorf("the first table has %v", troubled)
@@ -131,8 +131,8 @@ func TestFailedLocksCrowdOutNoJob(t *testing.T) {
 func TestBrowsersGetPagesUnderAStrictPolicyAndProgramsGetProblems(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.acquire(lease.Acquire{Name: "job", Holder: "h"})
-	s.acquire(lease.Acquire{Name: "svc/db", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "job", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "svc/db", Holder: "h"})
 	if r := s.request("GET", "/", ""); r.StatusCode != http.StatusFound || r.Header.Get("Location") != "./ui" {
 		t.Errorf("/: %s to %q", r.Status, r.Header.Get("Location"))
 	}
@@ -178,7 +178,7 @@ func TestTheTimelinePlacesTermsByTimeAndBoundsItsLanes(t *testing.T) {
 	t.Parallel()
 	s := open(t, withPast(t, 100*time.Hour, func(s *site) {
 		for _, exitCode := range []int{0, 1} {
-			secret := s.acquire(lease.Acquire{Name: "two", Holder: "h", TTL: 24 * time.Hour})
+			secret := s.acquire(rules.Acquire{Name: "two", Holder: "h", TTL: 24 * time.Hour})
 			time.Sleep(20 * time.Hour)
 			s.release("two", secret, exitCode, "")
 			time.Sleep(20 * time.Hour)
@@ -209,10 +209,10 @@ func TestTheTimelinePlacesTermsByTimeAndBoundsItsLanes(t *testing.T) {
 // schedule that is not yet due, and a thousand have failed.
 func BenchmarkPages(b *testing.B) {
 	s := open(b, testdb.URL(b)).serve("")
-	s.acquire(lease.Acquire{Name: "held", Holder: "h"})
+	s.acquire(rules.Acquire{Name: "held", Holder: "h"})
 	s.run("failed", "h", 1)
-	s.release("scheduled", s.acquire(lease.Acquire{Name: "scheduled", Holder: "h", Schedule: s.cron("@yearly", "")}), 0, "")
-	for i := range lease.HistoryKept {
+	s.release("scheduled", s.acquire(rules.Acquire{Name: "scheduled", Holder: "h", Schedule: s.cron("@yearly", "")}), 0, "")
+	for i := range rules.HistoryKept {
 		s.run("busy", fmt.Sprint("host-", i), 0)
 	}
 	conn, err := pgx.Connect(b.Context(), s.database)

@@ -3,7 +3,6 @@ package dashboard
 import (
 	"net/http"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -53,7 +52,7 @@ func (v Visit) newProblemPage(status int, detail, name string) problemPage {
 }
 
 // FormProblem draws the error that a form has met. The refusal may be nil.
-func (v Visit) FormProblem(status int, detail string, refusal *lease.Refusal, sent Form) error {
+func (v Visit) FormProblem(status int, detail string, refusal *rules.Refusal, sent Form) error {
 	page := v.newProblemPage(status, detail, sent.Name)
 	switch {
 	case refusal == nil:
@@ -64,11 +63,11 @@ func (v Visit) FormProblem(status int, detail string, refusal *lease.Refusal, se
 			page.Again = &shownForm{Form: sent, Root: v.Root}
 		}
 	// The next two are what the second half of a double click meets.
-	case refusal.Code == lease.Lost && refusal.Reason == lease.Revoked:
+	case refusal.Code == rules.Lost && refusal.Reason == rules.Revoked:
 		page.Title, page.Detail = "The term was revoked", "Epoch "+sent.Epoch+" has been revoked, and is over. Any later term is untouched."
 	case refusal.Cause == rules.CauseRunning || refusal.Cause == rules.CauseStale:
 		page.Title, page.Detail = "A run has already started", "A run has started since the page was drawn, so no further one was added."
-	case refusal.Code != lease.Lost:
+	case refusal.Code != rules.Lost:
 		page.Title, page.Detail = "Nothing was changed", detail
 	}
 	return render(v.W, status, "problem.html", page)

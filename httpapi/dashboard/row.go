@@ -6,13 +6,12 @@ import (
 
 	"github.com/leasesvc/leasesvc/httpapi/internal/attention"
 	"github.com/leasesvc/leasesvc/internal/schedule"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // row is a lease as the pages show it.
 type row struct {
-	lease.Status
+	rules.Status
 	Root string
 	// zone is the schedule's, in which all of the lease's times are shown.
 	zone *time.Location
@@ -22,7 +21,7 @@ type row struct {
 	Recent  strip
 }
 
-func (v Visit) newRow(st lease.Status) *row {
+func (v Visit) newRow(st rules.Status) *row {
 	r := &row{Status: st, Root: v.Root, zone: time.UTC}
 	if st.Timezone != "" {
 		if zone, err := schedule.LoadZone(st.Timezone); err == nil {
@@ -33,7 +32,7 @@ func (v Visit) newRow(st lease.Status) *row {
 }
 
 // Running reports whether a term is open.
-func (r *row) Running() bool { return r.State() != lease.StateFree }
+func (r *row) Running() bool { return r.State() != rules.StateFree }
 
 // Failed leaves out a lease that somebody has since taken up.
 func (r *row) Failed() bool { return !r.Running() && r.LastFailed() }
@@ -83,17 +82,17 @@ func (r *row) Stamp(t time.Time) string { return t.In(r.zone).Format("2006-01-02
 func (r *row) ShortStamp(t time.Time) string { return t.In(r.zone).Format("Jan 2, 15:04 MST") }
 
 // withOpenTerm puts the open term, as if it ended now, before the ended ones.
-func (r *row) withOpenTerm(terms []lease.Ended) []lease.Ended {
+func (r *row) withOpenTerm(terms []rules.Ended) []rules.Ended {
 	if !r.Running() {
 		return terms
 	}
-	open := lease.Ended{Epoch: r.Epoch, Holder: r.Holder, AcquiredAt: r.AcquiredAt, EndedAt: r.Now, Outcome: lease.Outcome(r.State()), Tick: r.Term.Tick}
-	return append([]lease.Ended{open}, terms...)
+	open := rules.Ended{Epoch: r.Epoch, Holder: r.Holder, AcquiredAt: r.AcquiredAt, EndedAt: r.Now, Outcome: rules.Outcome(r.State()), Tick: r.Term.Tick}
+	return append([]rules.Ended{open}, terms...)
 }
 
 // endedBefore drops the terms that ended after the lease was read, so that a
 // page shows one instant.
-func (r *row) endedBefore(terms []lease.Ended) []lease.Ended {
+func (r *row) endedBefore(terms []rules.Ended) []rules.Ended {
 	for len(terms) > 0 && (terms[0].Epoch > r.Epoch || terms[0].Epoch == r.Epoch && r.Running()) {
 		terms = terms[1:]
 	}
@@ -101,7 +100,7 @@ func (r *row) endedBefore(terms []lease.Ended) []lease.Ended {
 }
 
 // describe is the label of a term in a chart.
-func (r *row) describe(term lease.Ended) string {
+func (r *row) describe(term rules.Ended) string {
 	outcome := string(term.Outcome)
 	if term.ExitCode > 0 {
 		outcome += fmt.Sprint(" with exit ", term.ExitCode)
@@ -109,4 +108,4 @@ func (r *row) describe(term lease.Ended) string {
 	return fmt.Sprintf("Epoch %d, %s: %s, %s from %s", term.Epoch, term.Holder, outcome, span(lasted(term)), r.Stamp(term.AcquiredAt))
 }
 
-func lasted(term lease.Ended) time.Duration { return term.EndedAt.Sub(term.AcquiredAt) }
+func lasted(term rules.Ended) time.Duration { return term.EndedAt.Sub(term.AcquiredAt) }

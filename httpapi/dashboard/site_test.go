@@ -108,7 +108,7 @@ func must(t testing.TB, err error) {
 }
 
 // acquire returns the secret. The TTL is an hour unless given.
-func (s *site) acquire(a lease.Acquire) string {
+func (s *site) acquire(a rules.Acquire) string {
 	s.t.Helper()
 	a.Secret = rand.Text()
 	if a.TTL == 0 {
@@ -121,13 +121,13 @@ func (s *site) acquire(a lease.Acquire) string {
 
 func (s *site) release(name, secret string, exitCode int, note string) {
 	s.t.Helper()
-	_, err := s.service.Release(s.t.Context(), lease.Release{Name: name, Secret: secret, ExitCode: exitCode, Note: note})
+	_, err := s.service.Release(s.t.Context(), rules.Release{Name: name, Secret: secret, ExitCode: exitCode, Note: note})
 	must(s.t, err)
 }
 
 func (s *site) run(name, holder string, exitCode int) {
 	s.t.Helper()
-	s.release(name, s.acquire(lease.Acquire{Name: name, Holder: holder}), exitCode, "")
+	s.release(name, s.acquire(rules.Acquire{Name: name, Holder: holder}), exitCode, "")
 }
 
 func (s *site) cron(spec, zone string) *schedule.Schedule {
@@ -145,7 +145,7 @@ func (s *site) expect(name, spec, zone string) {
 // runTick runs the tick that has just come, and keeps its output unless that is empty.
 func (s *site) runTick(name, holder string, lasts time.Duration, exitCode int, output string) {
 	s.t.Helper()
-	secret := s.acquire(lease.Acquire{Name: name, Holder: holder, Tick: time.Now().Truncate(time.Minute), TTL: 24 * time.Hour})
+	secret := s.acquire(rules.Acquire{Name: name, Holder: holder, Tick: time.Now().Truncate(time.Minute), TTL: 24 * time.Hour})
 	time.Sleep(lasts)
 	if output != "" {
 		must(s.t, s.service.SaveOutput(s.t.Context(), name, secret, output, false))
@@ -153,7 +153,7 @@ func (s *site) runTick(name, holder string, lasts time.Duration, exitCode int, o
 	s.release(name, secret, exitCode, "")
 }
 
-func (s *site) get(name string) lease.Status {
+func (s *site) get(name string) rules.Status {
 	s.t.Helper()
 	st, err := s.service.Get(s.t.Context(), name)
 	must(s.t, err)
@@ -166,7 +166,7 @@ func (s *site) enqueue(name, holder string) {
 	before, done := len(s.get(name).Queue), make(chan error, 1)
 	var waiting sync.WaitGroup
 	waiting.Go(func() {
-		_, err := s.service.Acquire(s.t.Context(), lease.Acquire{Name: name, Holder: holder, Secret: rand.Text(), Wait: time.Hour})
+		_, err := s.service.Acquire(s.t.Context(), rules.Acquire{Name: name, Holder: holder, Secret: rand.Text(), Wait: time.Hour})
 		done <- err
 	})
 	for len(s.get(name).Queue) == before {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -31,7 +30,7 @@ type missedTick struct {
 	Why string
 }
 
-func findMissedTicks(r *row, terms []lease.Ended) missedTicks {
+func findMissedTicks(r *row, terms []rules.Ended) missedTicks {
 	var missed missedTicks
 	s, err := schedule.Parse(r.Schedule, r.Timezone)
 	if err != nil {
@@ -44,8 +43,8 @@ func findMissedTicks(r *row, terms []lease.Ended) missedTicks {
 		if tick.IsZero() || tick.Before(from) {
 			return missed
 		}
-		started := slices.ContainsFunc(terms, func(t lease.Ended) bool {
-			return t.Tick.Equal(tick) && (t.Outcome != lease.Unstarted || t.Failure())
+		started := slices.ContainsFunc(terms, func(t rules.Ended) bool {
+			return t.Tick.Equal(tick) && (t.Outcome != rules.Unstarted || t.Failure())
 		})
 		if !started && len(missed.Latest) < missedShown {
 			missed.Latest = append(missed.Latest, missedTick{tick, r.whyMissed(tick, terms)})
@@ -59,15 +58,15 @@ func findMissedTicks(r *row, terms []lease.Ended) missedTicks {
 }
 
 // accountedFrom is the time from which the schedule applied and the history is whole.
-func (r *row) accountedFrom(s *schedule.Schedule, terms []lease.Ended) time.Time {
+func (r *row) accountedFrom(s *schedule.Schedule, terms []rules.Ended) time.Time {
 	if e := r.Expectation; e != nil {
-		if len(terms) == lease.HistoryKept && terms[len(terms)-1].AcquiredAt.After(e.Since) {
+		if len(terms) == rules.HistoryKept && terms[len(terms)-1].AcquiredAt.After(e.Since) {
 			return terms[len(terms)-1].AcquiredAt
 		}
 		return e.Since
 	}
 	from := r.Now
-	if due := r.MissedTick(); !due.IsZero() && len(terms) < lease.HistoryKept {
+	if due := r.MissedTick(); !due.IsZero() && len(terms) < rules.HistoryKept {
 		from = due
 	}
 	for _, term := range r.withOpenTerm(terms) {
@@ -84,11 +83,11 @@ func (r *row) accountedFrom(s *schedule.Schedule, terms []lease.Ended) time.Time
 	return from
 }
 
-func (r *row) whyMissed(tick time.Time, terms []lease.Ended) string {
+func (r *row) whyMissed(tick time.Time, terms []rules.Ended) string {
 	if r.Paused != nil && !tick.Before(r.Paused.Since) {
 		return "paused"
 	}
-	if slices.ContainsFunc(terms, func(t lease.Ended) bool { return t.AcquiredAt.Before(tick) && t.EndedAt.After(tick) }) {
+	if slices.ContainsFunc(terms, func(t rules.Ended) bool { return t.AcquiredAt.Before(tick) && t.EndedAt.After(tick) }) {
 		return "an earlier run was still going"
 	}
 	return ""

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 type timeline struct {
 	Lanes []lane
 	// Kinds are the outcomes that occur, for the legend.
-	Kinds        []lease.Outcome
+	Kinds        []rules.Outcome
 	From, Middle time.Time
 }
 
@@ -31,12 +31,12 @@ type lane struct {
 // bar is a term, placed in percent of the timeline.
 type bar struct {
 	X, Width float64
-	Kind     lease.Outcome
+	Kind     rules.Outcome
 	Label    string
 }
 
 // newTimeline lays out the ended terms, given newest first, and the open one.
-func newTimeline(r *row, terms []lease.Ended) timeline {
+func newTimeline(r *row, terms []rules.Ended) timeline {
 	terms = r.withOpenTerm(terms)
 	if len(terms) == 0 {
 		return timeline{}
@@ -66,8 +66,8 @@ func newTimeline(r *row, terms []lease.Ended) timeline {
 }
 
 // outcomes lists each outcome that occurs, once.
-func outcomes(terms []lease.Ended) []lease.Outcome {
-	kinds := make([]lease.Outcome, len(terms))
+func outcomes(terms []rules.Ended) []rules.Outcome {
+	kinds := make([]rules.Outcome, len(terms))
 	for i, term := range terms {
 		kinds[i] = term.Outcome
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/leasesvc/leasesvc/internal/alerts"
 	"github.com/leasesvc/leasesvc/internal/schedule"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -30,7 +29,7 @@ func BenchmarkSweep(b *testing.B) {
 		SELECT 'lease-' || lpad(n::text, 7, '0'), 1, 1, now(),
 			CASE WHEN n %% 100 = 0 THEN attention_at WHEN n %% 10 = 1 THEN now() - interval '1 day' END,
 			false, n %% 100 = 0, CASE WHEN n %% 100 = 0 THEN state ELSE '\x%x' END
-		FROM leasesvc.leases, generate_series(1, 999999) n`, new(lease.Record).AppendState(nil)),
+		FROM leasesvc.leases, generate_series(1, 999999) n`, new(rules.Record).AppendState(nil)),
 		"INSERT INTO leasesvc.marks (name, format, watched) SELECT name, 0, true FROM leasesvc.leases WHERE scheduled ON CONFLICT DO NOTHING",
 		"ANALYZE leasesvc.leases, leasesvc.marks")
 	must(b, alerts.Add(ctx, db, alerts.Target{Name: "unused", Prefix: "other/"}))

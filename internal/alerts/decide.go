@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // EventType is the type of a webhook.
@@ -27,7 +27,7 @@ type event struct {
 	Type EventType
 	At   time.Time
 	// Term is the ended term that caused it, if one did.
-	Term *lease.Ended
+	Term *rules.Ended
 }
 
 // memory is what one look at a lease passes on to the next. It is stored as JSON.
@@ -47,7 +47,7 @@ type memory struct {
 	// NextChance is the tick after that failure. The job is not late before then.
 	NextChance time.Time `json:"next_chance,omitzero"`
 	// Undecided is a tick's failure that another attempt may still mend.
-	Undecided *lease.Ended `json:"undecided,omitzero"`
+	Undecided *rules.Ended `json:"undecided,omitzero"`
 
 	// OverdueAt is when the lease is reported overdue unless a term begins first.
 	OverdueAt time.Time `json:"overdue_at,omitzero"`
@@ -55,7 +55,7 @@ type memory struct {
 
 // decide returns the events between two looks at a lease, oldest first. The
 // terms are those that have ended in between, oldest first. It is pure.
-func decide(before memory, st lease.Status, terms []lease.Ended) (memory, []event) {
+func decide(before memory, st rules.Status, terms []rules.Ended) (memory, []event) {
 	r := replay{memory: before, st: st}
 	if x := st.Expectation; st.OverdueAt().IsZero() || x != nil && x.Since.Add(x.Late).After(r.OverdueAt) {
 		r.OverdueAt = time.Time{} // what was expected then is not expected now
@@ -66,7 +66,7 @@ func decide(before memory, st lease.Status, terms []lease.Ended) (memory, []even
 	for i := range terms {
 		r.ended(&terms[i])
 	}
-	if st.State() == lease.StateFree {
+	if st.State() == rules.StateFree {
 		r.free()
 	} else {
 		r.running()
@@ -77,13 +77,13 @@ func decide(before memory, st lease.Status, terms []lease.Ended) (memory, []even
 // replay follows one lease through its terms.
 type replay struct {
 	memory
-	st     lease.Status
+	st     rules.Status
 	events []event
 }
 
-func (r *replay) ended(t *lease.Ended) {
+func (r *replay) ended(t *rules.Ended) {
 	r.began(t.AcquiredAt, t.Tick)
-	if t.Outcome != lease.Unstarted && t.Outcome != lease.Revoked {
+	if t.Outcome != rules.Unstarted && t.Outcome != rules.Revoked {
 		r.led(t.AcquiredAt, t.EndedAt)
 	}
 	switch {
@@ -94,7 +94,7 @@ func (r *replay) ended(t *lease.Ended) {
 		r.countFailure(t)
 	case t.Failure():
 		r.Undecided = t
-	case t.Outcome == lease.Revoked && !t.Tick.IsZero():
+	case t.Outcome == rules.Revoked && !t.Tick.IsZero():
 		r.Undecided = nil // an admin has closed the tick
 	}
 	r.Replayed = t.Epoch
@@ -125,7 +125,7 @@ func (r *replay) led(from, until time.Time) {
 
 func (r *replay) running() {
 	r.began(r.st.AcquiredAt, r.st.Term.Tick)
-	if r.st.State() == lease.StateHeld && !r.st.Term.Unconfirmed() {
+	if r.st.State() == rules.StateHeld && !r.st.Term.Unconfirmed() {
 		r.led(r.st.AcquiredAt, r.st.Now)
 	}
 }
@@ -159,7 +159,7 @@ func (r *replay) countUndecided() {
 	r.Undecided = nil
 }
 
-func (r *replay) countFailure(t *lease.Ended) {
+func (r *replay) countFailure(t *rules.Ended) {
 	if t.Tick.IsZero() || !t.Tick.Equal(r.FailedTick) {
 		r.Failures++
 	}
@@ -181,7 +181,7 @@ func (r *replay) raise(e event) {
 	r.events = append(r.events, e)
 }
 
-func (r *replay) recover(at time.Time, term *lease.Ended) {
+func (r *replay) recover(at time.Time, term *rules.Ended) {
 	if r.Alert != "" {
 		r.Alert, r.AlertAt = "", time.Time{}
 		r.events = append(r.events, event{Type: Recovered, At: at, Term: term})
@@ -191,9 +191,9 @@ func (r *replay) recover(at time.Time, term *lease.Ended) {
 func (r *replay) mustBeHeld() bool { return r.st.Expectation != nil && r.st.Expectation.Held }
 
 // lookAt is when time alone may change what decide returns, or zero for never.
-func (m memory) lookAt(st lease.Status) time.Time {
+func (m memory) lookAt(st rules.Status) time.Time {
 	switch {
-	case st.State() != lease.StateFree:
+	case st.State() != rules.StateFree:
 		if m.Alert != "" && st.Expectation != nil && st.Expectation.Held {
 			return st.Now.Add(time.Second) // the new leader has yet to prove itself
 		}
@@ -221,7 +221,7 @@ func eventsFor(t Target, before, after memory, events []event) (picked []event) 
 	return picked
 }
 
-func succeeded(t *lease.Ended) bool { return t.Outcome == lease.Released && t.ExitCode == 0 }
+func succeeded(t *rules.Ended) bool { return t.Outcome == rules.Released && t.ExitCode == 0 }
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -84,7 +83,7 @@ func TestTroubleThatLastsHasAnAlertAndASuccessHasNone(t *testing.T) {
 			switch {
 			case word == "ok" && st.Trouble() == "" && st.Previous.EndedAt.Equal(s.now) && succeeded(st.Previous) && s.memory.Alert != "":
 				t.Fatalf("%s: an alert stands after a success", steps)
-			case len(s.Events) > told && s.memory.Alert == Overdue && st.State() == lease.StateFree && !st.Overdue():
+			case len(s.Events) > told && s.memory.Alert == Overdue && st.State() == rules.StateFree && !st.Overdue():
 				t.Fatalf("%s: %s raised overdue, which the lease is not", steps, word)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func receive(t *testing.T, format Format, handle http.HandlerFunc) (Target, *httptest.Server) {
@@ -30,8 +30,8 @@ func TestAHundredFailuresAreOneDigestThatMentionsNobody(t *testing.T) {
 		_ = json.NewDecoder(r.Body).Decode(&post)
 		posts <- post.Text
 	})
-	term := &lease.Ended{Outcome: lease.Failed, ExitCode: 3, Holder: "me@host", Note: "@here\nforged"}
-	m := newMessage(target, event{Type: Failed, Term: term}, lease.Status{Record: &lease.Record{Name: "<!channel>"}}, nil)
+	term := &rules.Ended{Outcome: rules.Failed, ExitCode: 3, Holder: "me@host", Note: "@here\nforged"}
+	m := newMessage(target, event{Type: Failed, Term: term}, rules.Status{Record: &rules.Record{Name: "<!channel>"}}, nil)
 	d := newSender().deliver(t.Context(), target, slices.Repeat([]Message{m}, 100), time.Now())
 	if len(d.Sent) != 100 || len(posts) != 1 {
 		t.Fatalf("%d alerts went in %d posts", len(d.Sent), len(posts))

@@ -3,7 +3,7 @@ package alerts
 import (
 	"context"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // SweepOnly queues what has changed, with no lease and no delivery.
@@ -12,6 +12,6 @@ func SweepOnly(ctx context.Context, store Store) error {
 	if err != nil {
 		return err
 	}
-	_, err = (&sweep{store: store, overview: overview, describe: func(lease.Status) []byte { return []byte("{}") }}).run(ctx)
+	_, err = (&sweep{store: store, overview: overview, describe: func(rules.Status) []byte { return []byte("{}") }}).run(ctx)
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 	maxNote = 200
 )
 
-func newMessage(t Target, e event, st lease.Status, describe func(lease.Status) []byte) Message {
+func newMessage(t Target, e event, st rules.Status, describe func(rules.Status) []byte) Message {
 	if e.Term != nil {
 		// Later terms may have ended by now, and the receiver wants to see this one.
 		r := *st.Record
@@ -46,7 +46,7 @@ func webhookBody(e event, data map[string]json.RawMessage) string {
 }
 
 // chatLine is plain text on one line, so that a note cannot pose as another alert.
-func chatLine(e event, st lease.Status) string {
+func chatLine(e event, st rules.Status) string {
 	at := e.At.UTC().Format("2006-01-02 15:04:05 UTC")
 	var line string
 	switch {
@@ -69,12 +69,12 @@ func chatLine(e event, st lease.Status) string {
 	}, line)
 }
 
-func causeOf(t *lease.Ended) string {
+func causeOf(t *rules.Ended) string {
 	cause := fmt.Sprintf("exit code %d", t.ExitCode)
 	switch t.Outcome {
-	case lease.Expired:
+	case rules.Expired:
 		cause = "the host fell silent in mid-run"
-	case lease.Unstarted:
+	case rules.Unstarted:
 		cause = "the command could not start, " + cause
 	}
 	cause = fmt.Sprintf(" on %s: %s.", t.Holder, cause)

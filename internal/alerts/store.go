@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // The bounds that stores apply.
@@ -27,7 +28,7 @@ const (
 // No call takes a lock that a lease's write could wait for.
 type Store interface {
 	lease.HistoryStore
-	Read(ctx context.Context, names []string) (lease.Snapshot, error)
+	Read(ctx context.Context, names []string) (rules.Snapshot, error)
 
 	// AddTarget reports false if the name is taken, or there are MaxTargets.
 	AddTarget(ctx context.Context, t Target) (bool, error)

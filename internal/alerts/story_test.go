@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -23,12 +22,12 @@ type Story struct {
 	Events []string
 
 	now     time.Time
-	record  *lease.Record
-	history []lease.Ended // newest first
+	record  *rules.Record
+	history []rules.Ended // newest first
 	memory  memory
 }
 
-func NewStory(name string) *Story { return &Story{now: StoryStart, record: &lease.Record{Name: name}} }
+func NewStory(name string) *Story { return &Story{now: StoryStart, record: &rules.Record{Name: name}} }
 
 // Request is what a word asks of the lease as it is now.
 func (s *Story) Request(word string) rules.Request {
@@ -51,13 +50,13 @@ func (s *Story) Request(word string) rules.Request {
 		"bare":     &rules.Acquire{Name: name, Holder: "h", Secret: next, TTL: ttl, Tick: s.now.Truncate(time.Hour)},
 		"ok":       &rules.Release{Name: name, Secret: current},
 		"fail":     &rules.Release{Name: name, Secret: current, ExitCode: 1},
-		"unstart":  &rules.Release{Name: name, Secret: current, ExitCode: lease.NoExitCode, Unstarted: true},
+		"unstart":  &rules.Release{Name: name, Secret: current, ExitCode: rules.NoExitCode, Unstarted: true},
 		"revoke":   &rules.Revoke{Name: name, Epoch: epoch, Force: true},
 	}[word]
 }
 
-func (s *Story) status() lease.Status {
-	return believedStatus(lease.Row{Record: s.record}, lease.Era{}, s.now)
+func (s *Story) status() rules.Status {
+	return believedStatus(rules.Row{Record: s.record}, rules.Era{}, s.now)
 }
 
 // Step reports false, and changes nothing, if the rules refuse the word.
@@ -66,7 +65,7 @@ func (s *Story) Step(word string) bool {
 		s.now = s.now.Add(span)
 		return true
 	}
-	d := rules.NewDraft(lease.Row{Record: s.record}, lease.Era{}, s.now)
+	d := rules.NewDraft(rules.Row{Record: s.record}, rules.Era{}, s.now)
 	if _, refusal := d.Decide(s.Request(word)); refusal != nil {
 		return false
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -26,7 +25,7 @@ const (
 type sweep struct {
 	store    Store
 	overview Overview
-	describe func(lease.Status) []byte
+	describe func(rules.Status) []byte
 	result   Sweep
 }
 
@@ -66,10 +65,10 @@ type look struct {
 	name   string
 	notes  []int64
 	before memory
-	status lease.Status
+	status rules.Status
 	// stored is the row. The status is that, brought up to the clock.
-	stored  *lease.Record
-	history []lease.Ended // newest first
+	stored  *rules.Record
+	history []rules.Ended // newest first
 }
 
 func byLease(changes []Change) (looks []*look) {
@@ -112,7 +111,7 @@ func (s *sweep) lookAtAll(ctx context.Context, looks []*look) error {
 	}
 	behind := slices.DeleteFunc(slices.Clone(looks), func(l *look) bool { return !s.needsHistory(l) })
 	if len(behind) > 0 {
-		histories, err := s.store.Histories(ctx, names(behind), lease.HistoryKept)
+		histories, err := s.store.Histories(ctx, names(behind), rules.HistoryKept)
 		if err != nil {
 			return err
 		}
@@ -127,7 +126,7 @@ func (s *sweep) lookAtAll(ctx context.Context, looks []*look) error {
 }
 
 // believedStatus keeps a term open for ExpiryDoubt after its expiry.
-func believedStatus(row lease.Row, era lease.Era, clock time.Time) lease.Status {
+func believedStatus(row rules.Row, era rules.Era, clock time.Time) rules.Status {
 	if r := row.Record; r.Holder != "" && !clock.Before(r.ExpiresAt) && clock.Before(r.ExpiresAt.Add(ExpiryDoubt)) {
 		clock = r.ExpiresAt.Add(-time.Microsecond)
 	}
@@ -143,7 +142,7 @@ func (s *sweep) needsHistory(l *look) bool {
 }
 
 // newTerms is oldest first. The history was read after the row, and may be ahead of it.
-func (l *look) newTerms() (terms []lease.Ended) {
+func (l *look) newTerms() (terms []rules.Ended) {
 	last := l.status.Previous
 	if last == nil || last.Epoch <= l.before.Replayed {
 		return nil
@@ -202,7 +201,7 @@ func (l *look) state(m memory) State {
 		Polled:   ticked || l.watched() || st.Trouble() == rules.TroubleUnreadable,
 		Troubled: m.Alert != "" || m.Failures > 0,
 	}
-	if st.State() == lease.StateFree {
+	if st.State() == rules.StateFree {
 		state.Version = l.stored.Version
 	}
 	state.Memory, _ = json.Marshal(m)

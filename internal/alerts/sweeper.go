@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const (
@@ -28,7 +29,7 @@ type Config struct {
 	Store   Store
 	Service *lease.Service
 	// Describe returns a lease as the API shows it.
-	Describe func(lease.Status) []byte
+	Describe func(rules.Status) []byte
 	// NoBackground leaves all work to calls of Sweep.
 	NoBackground bool
 	Logger       *slog.Logger

@@ -36,7 +36,7 @@ func (t *term) hold(ctx context.Context) (bool, error) {
 		t.secret = rand.Text()
 	}
 	// Repeating an acquire renews its term.
-	_, err := t.service.Acquire(ctx, lease.Acquire{Name: sweeperLease, Holder: "sweeper", Secret: t.secret, Proposed: true, TTL: sweeperTTL})
+	_, err := t.service.Acquire(ctx, rules.Acquire{Name: sweeperLease, Holder: "sweeper", Secret: t.secret, Proposed: true, TTL: sweeperTTL})
 	if refusal := rules.RefusalOf(err); refusal != nil {
 		t.secret, t.renewedAt = "", time.Time{}
 		if refusal.Code == rules.Unreadable {
@@ -54,7 +54,7 @@ func (t *term) hold(ctx context.Context) (bool, error) {
 // release lets another server sweep at once.
 func (t *term) release(ctx context.Context) {
 	if t.secret != "" {
-		_, _ = t.service.Release(ctx, lease.Release{Name: sweeperLease, Secret: t.secret})
+		_, _ = t.service.Release(ctx, rules.Release{Name: sweeperLease, Secret: t.secret})
 	}
 	t.secret, t.renewedAt = "", time.Time{}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/leasesvc/leasesvc/internal/alerts"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Sweep prunes and sends alerts, for a platform's own scheduler.
@@ -50,7 +50,7 @@ func (alertMetrics) Describe(to chan<- *prometheus.Desc) {
 func (m alertMetrics) Collect(to chan<- prometheus.Metric) {
 	overview := m.sweeper.Latest()
 	if len(overview.Targets) > 0 {
-		to <- prometheus.MustNewConstMetric(alertsSweptAt, prometheus.GaugeValue, float64(lease.Micros(overview.SweptAt))/1e6)
+		to <- prometheus.MustNewConstMetric(alertsSweptAt, prometheus.GaugeValue, float64(rules.Micros(overview.SweptAt))/1e6)
 	}
 	for _, t := range overview.Targets {
 		failing, cause := 0.0, ""

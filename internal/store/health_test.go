@@ -9,6 +9,7 @@ import (
 	"github.com/leasesvc/leasesvc/internal/store/health"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func TestAnotherRolesHeldSnapshotAndItsDeadRowsAreReported(t *testing.T) {
@@ -22,7 +23,7 @@ func TestAnotherRolesHeldSnapshotAndItsDeadRowsAreReported(t *testing.T) {
 	}
 	service := lease.NewService(db, lease.Config{})
 	defer service.Close()
-	_, err := service.Acquire(t.Context(), lease.Acquire{Name: "a", Holder: "h", Secret: "s"})
+	_, err := service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"})
 	must(t, err)
 	before := report()
 

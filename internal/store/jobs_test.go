@@ -41,9 +41,9 @@ func TestTheLastTenOutputsAreKeptWithTheLatestFailures(t *testing.T) {
 		const hostile = "'); -- \\ $1 ünï\n"
 		for epoch := 1; epoch <= 15; epoch++ {
 			secret := fmt.Sprint(epoch)
-			_, err := s.Acquire(ctx, lease.Acquire{Name: "job", Holder: "h", Secret: secret})
+			_, err := s.Acquire(ctx, rules.Acquire{Name: "job", Holder: "h", Secret: secret})
 			must(t, err)
-			_, err = s.Release(ctx, lease.Release{Name: "job", Secret: secret, ExitCode: map[int]int{2: 1, 3: 1}[epoch]})
+			_, err = s.Release(ctx, rules.Release{Name: "job", Secret: secret, ExitCode: map[int]int{2: 1, 3: 1}[epoch]})
 			must(t, err)
 			must(t, s.SaveOutput(ctx, "job", secret, hostile+secret, false))
 		}
@@ -68,9 +68,9 @@ func TestADamagedRowIsListedBesideTheOthersAndRepairedAboveItsEpoch(t *testing.T
 		ctx, s := t.Context(), serve(t, url)
 		for _, name := range []string{"bad", "bad", "good"} {
 			secret := fmt.Sprint(time.Now())
-			_, err := s.Acquire(ctx, lease.Acquire{Name: name, Holder: "h", Secret: secret})
+			_, err := s.Acquire(ctx, rules.Acquire{Name: name, Holder: "h", Secret: secret})
 			must(t, err)
-			_, err = s.Release(ctx, lease.Release{Name: name, Secret: secret})
+			_, err = s.Release(ctx, rules.Release{Name: name, Secret: secret})
 			must(t, err)
 		}
 		_, err := s.Pause(ctx, rules.Pause{Name: "bad"})
@@ -86,7 +86,7 @@ func TestADamagedRowIsListedBesideTheOthersAndRepairedAboveItsEpoch(t *testing.T
 			t.Fatalf("a history with a damaged entry: %v, %v", terms, err)
 		}
 		must(t, s.Forget(ctx, "bad"))
-		if st, err := s.Acquire(ctx, lease.Acquire{Name: "bad", Holder: "h", Secret: "new"}); err != nil || st.Epoch != 3 {
+		if st, err := s.Acquire(ctx, rules.Acquire{Name: "bad", Holder: "h", Secret: "new"}); err != nil || st.Epoch != 3 {
 			t.Fatalf("after the repair: %+v, %v", st.Record, err)
 		}
 	})
@@ -96,15 +96,15 @@ func TestWatchedLeasesAreThoseExpectedOrPaused(t *testing.T) {
 	bothStores(t, func(t *testing.T, url string) {
 		ctx, s := t.Context(), serve(t, url)
 		for _, name := range []string{"expected", "paused", "resumed", "plain"} {
-			_, err := s.Acquire(ctx, lease.Acquire{Name: name, Holder: "h", Secret: "s"})
+			_, err := s.Acquire(ctx, rules.Acquire{Name: name, Holder: "h", Secret: "s"})
 			must(t, err)
 		}
-		for _, step := range []func() (lease.Status, error){
-			func() (lease.Status, error) { return s.Expect(ctx, rules.Expect{Name: "expected", Held: true}) },
-			func() (lease.Status, error) { return s.Pause(ctx, rules.Pause{Name: "paused"}) },
-			func() (lease.Status, error) { return s.Pause(ctx, rules.Pause{Name: "resumed"}) },
-			func() (lease.Status, error) { return s.Resume(ctx, rules.Resume{Name: "resumed"}) },
-			func() (lease.Status, error) { return s.Renew(ctx, lease.Renew{Name: "paused", Secret: "s"}) },
+		for _, step := range []func() (rules.Status, error){
+			func() (rules.Status, error) { return s.Expect(ctx, rules.Expect{Name: "expected", Held: true}) },
+			func() (rules.Status, error) { return s.Pause(ctx, rules.Pause{Name: "paused"}) },
+			func() (rules.Status, error) { return s.Pause(ctx, rules.Pause{Name: "resumed"}) },
+			func() (rules.Status, error) { return s.Resume(ctx, rules.Resume{Name: "resumed"}) },
+			func() (rules.Status, error) { return s.Renew(ctx, rules.Renew{Name: "paused", Secret: "s"}) },
 		} {
 			_, err := step()
 			must(t, err)
@@ -122,9 +122,9 @@ func TestG1PruningNeedsNoStepAndNoServerGrantsOverTheNextRow(t *testing.T) {
 		ctx, db, other := t.Context(), open(t, url), serve(t, url)
 		stale := lease.NewService(struct{ lease.Store }{db}, lease.Config{}) // which cannot prune
 		defer stale.Close()
-		_, err := stale.Acquire(ctx, lease.Acquire{Name: "event", Holder: "h", Secret: "first", Retain: rules.MinRetain})
+		_, err := stale.Acquire(ctx, rules.Acquire{Name: "event", Holder: "h", Secret: "first", Retain: rules.MinRetain})
 		must(t, err)
-		_, err = stale.Release(ctx, lease.Release{Name: "event", Secret: "first"})
+		_, err = stale.Release(ctx, rules.Release{Name: "event", Secret: "first"})
 		must(t, err)
 		_, err = other.Get(ctx, "event") // any request sets its pruning going
 		must(t, err)
@@ -139,13 +139,13 @@ func TestG1PruningNeedsNoStepAndNoServerGrantsOverTheNextRow(t *testing.T) {
 				t.Fatal("the row was never pruned")
 			}
 		}
-		if st, err := other.Acquire(ctx, lease.Acquire{Name: "event", Holder: "h", Secret: "second"}); err != nil || st.Epoch < 2 {
+		if st, err := other.Acquire(ctx, rules.Acquire{Name: "event", Holder: "h", Secret: "second"}); err != nil || st.Epoch < 2 {
 			t.Fatalf("the next term: %+v, %v", st.Record, err)
 		}
-		_, err = other.Renew(ctx, lease.Renew{Name: "event", Secret: "second"}) // its second write, as the release was
+		_, err = other.Renew(ctx, rules.Renew{Name: "event", Secret: "second"}) // its second write, as the release was
 		must(t, err)
 		must(t, stale.Ready(ctx)) // for a fresh reading of the clock
-		if _, err = stale.Acquire(ctx, lease.Acquire{Name: "event", Holder: "rival", Secret: "third"}); rules.RefusalOf(err) == nil {
+		if _, err = stale.Acquire(ctx, rules.Acquire{Name: "event", Holder: "rival", Secret: "third"}); rules.RefusalOf(err) == nil {
 			t.Fatalf("a rival got %v", err)
 		}
 	})
@@ -161,7 +161,7 @@ func TestCallersOnThreeServersNeverExceedTheirSlots(t *testing.T) {
 	for i := range 60 {
 		callers.Go(func() {
 			s, secret := servers[i%3], fmt.Sprint(i)
-			st, err := untilAnswered(t.Context(), s, lease.Acquire{Name: "pool", Holder: secret, Secret: secret, Proposed: true, Slots: slots, TTL: time.Hour, Wait: time.Minute})
+			st, err := untilAnswered(t.Context(), s, rules.Acquire{Name: "pool", Holder: secret, Secret: secret, Proposed: true, Slots: slots, TTL: time.Hour, Wait: time.Minute})
 			if err != nil {
 				t.Error(err)
 				return
@@ -170,9 +170,9 @@ func TestCallersOnThreeServersNeverExceedTheirSlots(t *testing.T) {
 			if inUse[slot].Add(1) > 1 {
 				t.Errorf("%s has two holders", st.Name)
 			}
-			if _, err = s.Renew(t.Context(), lease.Renew{Name: st.Name, Secret: secret}); err == nil {
+			if _, err = s.Renew(t.Context(), rules.Renew{Name: st.Name, Secret: secret}); err == nil {
 				inUse[slot].Add(-1)
-				_, err = s.Release(t.Context(), lease.Release{Name: []string{st.Name, "pool"}[i%2], Secret: secret})
+				_, err = s.Release(t.Context(), rules.Release{Name: []string{st.Name, "pool"}[i%2], Secret: secret})
 			}
 			if err != nil {
 				t.Error(err)
@@ -183,7 +183,7 @@ func TestCallersOnThreeServersNeverExceedTheirSlots(t *testing.T) {
 }
 
 // untilAnswered repeats a request that a busy machine has cost its place.
-func untilAnswered(ctx context.Context, s *lease.Service, a lease.Acquire) (st lease.Status, err error) {
+func untilAnswered(ctx context.Context, s *lease.Service, a rules.Acquire) (st rules.Status, err error) {
 	for range 10 {
 		if st, err = s.Acquire(ctx, a); err == nil {
 			break

@@ -16,6 +16,7 @@ import (
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 	"github.com/leasesvc/leasesvc/migrations"
 )
 
@@ -45,7 +46,7 @@ func TestAnOldSchemaIsRefusedWithoutMigratingAndANewerOneIsServed(t *testing.T) 
 	for _, url := range []string{postgres, file} {
 		service := lease.NewService(open(t, url), lease.Config{})
 		defer service.Close()
-		_, err := service.Acquire(t.Context(), lease.Acquire{Name: "a", Holder: "h", Secret: "s"})
+		_, err := service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"})
 		must(t, err)
 	}
 	if v := testdb.Value[int](t, postgres, "SELECT version FROM leasesvc.schema_version"); v != 99 {
@@ -103,14 +104,14 @@ func TestADamagedRowFailsOnlyItsOwnLease(t *testing.T) {
 	service := lease.NewService(db, lease.Config{})
 	defer service.Close()
 	for _, name := range []string{"bad", "good"} {
-		_, err := service.Acquire(t.Context(), lease.Acquire{Name: name, Holder: "h", Secret: "s"})
+		_, err := service.Acquire(t.Context(), rules.Acquire{Name: name, Holder: "h", Secret: "s"})
 		must(t, err)
 	}
 	testdb.Exec(t, url, `UPDATE leasesvc.leases SET state = '\x02', version = version + 1 WHERE name = 'bad'`)
 
 	fresh := lease.NewService(db, lease.Config{})
 	defer fresh.Close()
-	results, err := fresh.RenewAll(t.Context(), []lease.Renew{{Name: "bad", Secret: "s"}, {Name: "good", Secret: "s"}})
+	results, err := fresh.RenewAll(t.Context(), []rules.Renew{{Name: "bad", Secret: "s"}, {Name: "good", Secret: "s"}})
 	if err != nil || !errors.Is(results[0].Err, lease.ErrUnavailable) || results[1].Err != nil {
 		t.Fatalf("results %+v, %v", results, err)
 	}
@@ -122,11 +123,11 @@ func TestARowThatPostgresRejectsFailsOnlyItsOwnLease(t *testing.T) {
 	service := lease.NewService(open(t, url), lease.Config{})
 	defer service.Close()
 	for _, name := range []string{"bad", "good"} {
-		_, err := service.Acquire(t.Context(), lease.Acquire{Name: name, Holder: "h", Secret: "s"})
+		_, err := service.Acquire(t.Context(), rules.Acquire{Name: name, Holder: "h", Secret: "s"})
 		must(t, err)
 	}
 	testdb.Exec(t, url, `ALTER TABLE leasesvc.leases ADD CHECK (name <> 'bad' OR version = 1)`)
-	results, err := service.RenewAll(t.Context(), []lease.Renew{{Name: "bad", Secret: "s"}, {Name: "good", Secret: "s"}})
+	results, err := service.RenewAll(t.Context(), []rules.Renew{{Name: "bad", Secret: "s"}, {Name: "good", Secret: "s"}})
 	if err != nil || !errors.Is(results[0].Err, lease.ErrUnavailable) || results[1].Err != nil {
 		t.Fatalf("results %+v, %v", results, err)
 	}

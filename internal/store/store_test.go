@@ -13,6 +13,7 @@ import (
 	"github.com/leasesvc/leasesvc/internal/testkit/storetest"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func sqliteURL(t testing.TB) string {
@@ -105,7 +106,7 @@ func TestAFilteredListStopsScanningAndSaysWhereToGoOn(t *testing.T) {
 		db := open(t, url)
 		service := lease.NewService(unhurried{db}, lease.Config{})
 		defer service.Close()
-		_, err := service.Acquire(t.Context(), lease.Acquire{Name: "z", Holder: "h", Secret: "s"})
+		_, err := service.Acquire(t.Context(), rules.Acquire{Name: "z", Holder: "h", Secret: "s"})
 		must(t, err)
 		rows := fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 100000 UNION ALL SELECT i + 1 FROM n WHERE i < 100000 + %d)
 			INSERT INTO leases (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled)

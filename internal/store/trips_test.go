@@ -18,12 +18,12 @@ type counted struct {
 	trips *atomic.Int32
 }
 
-func (c counted) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
+func (c counted) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	c.trips.Add(1)
 	return c.Store.Read(ctx, names)
 }
 
-func (c counted) Swap(ctx context.Context, swap lease.Swap) (lease.Landing, error) {
+func (c counted) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
 	c.trips.Add(1)
 	return c.Store.Swap(ctx, swap)
 }
@@ -53,23 +53,23 @@ func TestMostRequestsTakeOneTripToPostgresAlsoRoundRobin(t *testing.T) {
 		}
 	}
 	expect("a new name", 1, func(s *lease.Service, i int) error {
-		_, err := s.Acquire(ctx, lease.Acquire{Name: fmt.Sprint(i), Holder: "h", Secret: "s", TTL: time.Hour})
+		_, err := s.Acquire(ctx, rules.Acquire{Name: fmt.Sprint(i), Holder: "h", Secret: "s", TTL: time.Hour})
 		return err
 	})
 	expect("a renewal", 1, func(s *lease.Service, _ int) error {
-		_, err := s.Renew(ctx, lease.Renew{Name: "0", Secret: "s"})
+		_, err := s.Renew(ctx, rules.Renew{Name: "0", Secret: "s"})
 		return err
 	})
 	expect("a refusal", 1, func(s *lease.Service, i int) error {
-		if _, err := s.Acquire(ctx, lease.Acquire{Name: fmt.Sprint((i + 1) % tries), Holder: "h", Secret: "rival"}); rules.RefusalOf(err) == nil {
+		if _, err := s.Acquire(ctx, rules.Acquire{Name: fmt.Sprint((i + 1) % tries), Holder: "h", Secret: "rival"}); rules.RefusalOf(err) == nil {
 			return fmt.Errorf("a rival got %w", err)
 		}
 		return nil
 	})
 	expect("a release", 2, func(s *lease.Service, i int) error {
-		_, err := servers[(i+1)%3].Renew(ctx, lease.Renew{Name: fmt.Sprint(i), Secret: "s"})
+		_, err := servers[(i+1)%3].Renew(ctx, rules.Renew{Name: fmt.Sprint(i), Secret: "s"})
 		if trips.Store(0); err == nil {
-			_, err = s.Release(ctx, lease.Release{Name: fmt.Sprint(i), Secret: "s"})
+			_, err = s.Release(ctx, rules.Release{Name: fmt.Sprint(i), Secret: "s"})
 		}
 		return err
 	})
@@ -85,12 +85,12 @@ func TestARestoreIsNoticedAfterARenewalThatLandedOnALaterVersion(t *testing.T) {
 		defer servers[i].Close()
 	}
 	acquire := func(name, secret string) error {
-		_, err := servers[0].Acquire(ctx, lease.Acquire{Name: name, Holder: secret, Secret: secret, TTL: time.Minute})
+		_, err := servers[0].Acquire(ctx, rules.Acquire{Name: name, Holder: secret, Secret: secret, TTL: time.Minute})
 		return err
 	}
 	renewOn := func(order ...int) {
 		for _, i := range order {
-			_, err := servers[i].Renew(ctx, lease.Renew{Name: "renewed", Secret: "holder"})
+			_, err := servers[i].Renew(ctx, rules.Renew{Name: "renewed", Secret: "holder"})
 			must(t, err)
 		}
 	}
@@ -101,7 +101,7 @@ func TestARestoreIsNoticedAfterARenewalThatLandedOnALaterVersion(t *testing.T) {
 	renewOn(0)
 	testdb.Exec(t, url, "DELETE FROM leasesvc.leases", "INSERT INTO leasesvc.leases SELECT * FROM leasesvc.backup")
 
-	if err := acquire("forgotten", "second"); rules.RefusalOf(err) == nil || rules.RefusalOf(err).Code != lease.Recovering {
+	if err := acquire("forgotten", "second"); rules.RefusalOf(err) == nil || rules.RefusalOf(err).Code != rules.Recovering {
 		t.Errorf("a second holder got %v, want to be told of the recovery", err)
 	}
 }

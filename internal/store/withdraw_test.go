@@ -7,15 +7,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func TestAGrantThatOverlapsAWithdrawalDoesNotLand(t *testing.T) {
 	t.Parallel()
 	ctx, url := t.Context(), testdb.URL(t)
 	db := open(t, url)
-	candidate := lease.Candidate{Proof: lease.Proof{1}, Holder: "h"}
-	_, err := db.SyncQueue(ctx, lease.QueueSync{Server: "s", Beat: 1, Joins: []lease.Join{{Name: "q", Candidate: candidate, For: time.Minute}}})
+	candidate := rules.Candidate{Proof: rules.Proof{1}, Holder: "h"}
+	_, err := db.SyncQueue(ctx, rules.QueueSync{Server: "s", Beat: 1, Joins: []rules.Join{{Name: "q", Candidate: candidate, For: time.Minute}}})
 	must(t, err)
 	testdb.Exec(t, url, "UPDATE leasesvc.servers SET alive_until = now() + '1 hour'")
 
@@ -27,9 +27,9 @@ func TestAGrantThatOverlapsAWithdrawalDoesNotLand(t *testing.T) {
 
 	snap, err := db.Read(ctx, nil)
 	must(t, err)
-	landing, err := db.Swap(ctx, lease.Swap{DecidedAt: snap.Clock, Writes: []lease.Write{{
-		Record: &lease.Record{Name: "q", Version: 1, Epoch: 1, Holder: "h", WrittenAt: snap.Clock},
-		Extend: time.Minute, Claim: &lease.Claim{Proof: candidate.Proof, Queued: true},
+	landing, err := db.Swap(ctx, rules.Swap{DecidedAt: snap.Clock, Writes: []rules.Write{{
+		Record: &rules.Record{Name: "q", Version: 1, Epoch: 1, Holder: "h", WrittenAt: snap.Clock},
+		Extend: time.Minute, Claim: &rules.Claim{Proof: candidate.Proof, Queued: true},
 	}}})
 	if err != nil || len(landing.Lost) != 1 {
 		t.Fatalf("the grant should lose without waiting: %+v, %v", landing, err)

@@ -19,6 +19,7 @@ import (
 	"github.com/leasesvc/leasesvc/internal/store/postgres"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // fakeTimeStore sets Postgres's clock to the test's before each call that reads
@@ -28,17 +29,17 @@ type fakeTimeStore struct {
 	set func()
 }
 
-func (s fakeTimeStore) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
+func (s fakeTimeStore) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	s.set()
 	return s.Store.Read(ctx, names)
 }
 
-func (s fakeTimeStore) Swap(ctx context.Context, swap lease.Swap) (lease.Landing, error) {
+func (s fakeTimeStore) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
 	s.set()
 	return s.Store.Swap(ctx, swap)
 }
 
-func (s fakeTimeStore) SyncQueue(ctx context.Context, q lease.QueueSync) (lease.QueueSynced, error) {
+func (s fakeTimeStore) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.QueueSynced, error) {
 	s.set()
 	return s.Store.SyncQueue(ctx, q)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // book is the account of one lease. Lost history rewinds only its state.
@@ -30,7 +30,7 @@ type book struct {
 
 // callers is what has been asked for, whatever came of it. A name shares it with its slots.
 type callers struct {
-	attempts map[lease.Proof]*attempt
+	attempts map[rules.Proof]*attempt
 	acquires []*request
 	// undecided are the requests that may yet be part of a commit: those with no
 	// answer, or with a fault for one.
@@ -156,7 +156,7 @@ func (b *book) wrote(r *request, such func(write) bool) bool {
 	return false
 }
 
-func (b *book) attempt(proof lease.Proof) *attempt {
+func (b *book) attempt(proof rules.Proof) *attempt {
 	if b.attempts[proof] == nil {
 		b.attempts[proof] = &attempt{}
 	}

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-func (c connection) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
-	return query(ctx, c, "read "+strings.Join(names, ","), func(dice) (lease.Snapshot, error) { return c.read(names), nil })
+func (c connection) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
+	return query(ctx, c, "read "+strings.Join(names, ","), func(dice) (rules.Snapshot, error) { return c.read(names), nil })
 }
 
-func (c connection) read(names []string) lease.Snapshot {
+func (c connection) read(names []string) rules.Snapshot {
 	snap, _ := c.w.store.Read(c.w.life, names)
 	for _, row := range snap.Rows {
 		if row.Head != nil {
@@ -24,20 +25,20 @@ func (c connection) read(names []string) lease.Snapshot {
 	return snap
 }
 
-func (c connection) Swap(ctx context.Context, swap lease.Swap) (lease.Landing, error) {
+func (c connection) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
 	w, call, sent := c.w, "swap", time.Now()
 	for _, write := range swap.Writes {
 		call += " " + write.Record.Name
 	}
 	defer w.locked(func() { c.server.slowestSwap = max(c.server.slowestSwap, time.Since(sent)) })
-	return query(ctx, c, call, func(d dice) (lease.Landing, error) {
+	return query(ctx, c, call, func(d dice) (rules.Landing, error) {
 		// Postgres reads its clock as a statement begins, and may go on much later.
 		attempt, read := swap, pick(d, sent, time.Now())
 		if w.squall && d.chance(w.storeFaults/2) {
 			w.check.trouble(c.server.process, time.Now())
 			if d.chance(0.5) {
 				w.check.counts[swapRolledBack]++
-				return lease.Landing{}, lease.ErrRolledBack
+				return rules.Landing{}, lease.ErrRolledBack
 			}
 			// A row that a stranger has locked loses, as a write past its time does.
 			w.check.counts[rowLocked]++
@@ -49,7 +50,7 @@ func (c connection) Swap(ctx context.Context, swap lease.Swap) (lease.Landing, e
 }
 
 // swap runs the statement, which has read the clock at readAt, and then commits.
-func (c connection) swap(d dice, swap lease.Swap, readAt time.Time) (lease.Landing, error) {
+func (c connection) swap(d dice, swap rules.Swap, readAt time.Time) (rules.Landing, error) {
 	w := c.w
 	landing, tx := w.store.beginSwap(w.databaseClockAt(readAt), swap)
 	for _, i := range landing.Lost {
@@ -64,11 +65,11 @@ func (c connection) swap(d dice, swap lease.Swap, readAt time.Time) (lease.Landi
 	}
 	circumstances := w.check.circumstances(c.server, readAt, swap.DecidedAt)
 	if !c.awaitDisk(d) {
-		return lease.Landing{}, errBroken
+		return rules.Landing{}, errBroken
 	}
 	if err := w.store.commit(tx); err != nil {
 		w.check.fail(harness, "%v", err)
-		return lease.Landing{}, err
+		return rules.Landing{}, err
 	}
 	for _, write := range tx.writes {
 		name := write.Record.Name
@@ -77,7 +78,7 @@ func (c connection) swap(d dice, swap lease.Swap, readAt time.Time) (lease.Landi
 		if i := slices.Index(swap.ReadBack, name); i >= 0 && landing.Read != nil {
 			landing.Read.Rows[i] = c.read([]string{name}).Rows[0]
 		}
-		if !slices.ContainsFunc(swap.Writes, func(sent lease.Write) bool { return sent.Record == write.Record }) {
+		if !slices.ContainsFunc(swap.Writes, func(sent rules.Write) bool { return sent.Record == write.Record }) {
 			w.check.counts[laterVersionRenewed]++
 		}
 		if w.hints && !swap.Quiet && !write.ExpiryOnly && w.store.headWaitsElsewhere(write.Queue(), swap.Server) {
@@ -118,8 +119,8 @@ func (w *world) recover(grace time.Duration, ifMoved bool) (bool, error) {
 	return done, err
 }
 
-func (c connection) SyncQueue(ctx context.Context, q lease.QueueSync) (lease.QueueSynced, error) {
-	return query(ctx, c, fmt.Sprint("sync ", q.Beat), func(dice) (lease.QueueSynced, error) {
+func (c connection) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.QueueSynced, error) {
+	return query(ctx, c, fmt.Sprint("sync ", q.Beat), func(dice) (rules.QueueSynced, error) {
 		synced, err := c.w.store.SyncQueue(ctx, q)
 		if q.Beat > synced.LastBeat {
 			c.w.check.synced(c.server, q)
@@ -128,7 +129,7 @@ func (c connection) SyncQueue(ctx context.Context, q lease.QueueSync) (lease.Que
 	})
 }
 
-func (c connection) Withdraw(ctx context.Context, name string, proof lease.Proof) (bool, error) {
+func (c connection) Withdraw(ctx context.Context, name string, proof rules.Proof) (bool, error) {
 	store := c.w.store
 	return query(ctx, c, "withdraw "+name+string(proof[:]), func(d dice) (bool, error) {
 		for store.anyLocked(store.entriesOf(name, proof)) {
@@ -146,8 +147,8 @@ func (c connection) Withdraw(ctx context.Context, name string, proof lease.Proof
 	})
 }
 
-func (c connection) Queues(ctx context.Context, names []string) ([][]lease.Candidate, error) {
-	return query(ctx, c, "queues "+strings.Join(names, ","), func(dice) ([][]lease.Candidate, error) {
+func (c connection) Queues(ctx context.Context, names []string) ([][]rules.Candidate, error) {
+	return query(ctx, c, "queues "+strings.Join(names, ","), func(dice) ([][]rules.Candidate, error) {
 		queues, err := c.w.store.Queues(ctx, names)
 		for i, queue := range queues {
 			for _, candidate := range queue {
@@ -174,6 +175,6 @@ func (c connection) Scan(ctx context.Context, scan lease.Scan) (lease.Page, erro
 	return query(ctx, c, "scan", func(dice) (lease.Page, error) { return c.w.store.Scan(ctx, scan) })
 }
 
-func (c connection) History(ctx context.Context, name string, limit int) ([]lease.Ended, error) {
-	return query(ctx, c, "history "+name, func(dice) ([]lease.Ended, error) { return c.w.store.History(ctx, name, limit) })
+func (c connection) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
+	return query(ctx, c, "history "+name, func(dice) ([]rules.Ended, error) { return c.w.store.History(ctx, name, limit) })
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // rule is something that a run must not break.
@@ -101,7 +101,7 @@ func (c *checker) book(name string) *book {
 		b.slot, _ = strconv.Atoi(number)
 		b.callers = b.pool.callers
 	} else {
-		b.callers = &callers{attempts: map[lease.Proof]*attempt{}, lostAt: map[*server]time.Time{}}
+		b.callers = &callers{attempts: map[rules.Proof]*attempt{}, lostAt: map[*server]time.Time{}}
 	}
 	c.books[name] = b
 	return b

@@ -4,13 +4,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // commit is a write that has landed, with the row that it left.
 type commit struct {
-	*lease.Write
-	row *lease.Record
+	*rules.Write
+	row *rules.Record
 	circumstances
 }
 
@@ -84,7 +84,7 @@ func (c *checker) committed(w commit) {
 }
 
 // endOf finds what the write says of a term's end. Forgetting a lease erases that.
-func endOf(w commit, epoch int64) *lease.Ended {
+func endOf(w commit, epoch int64) *rules.Ended {
 	for _, slot := range w.History {
 		if slot.Term.Epoch == epoch {
 			return slot.Term
@@ -126,17 +126,17 @@ func (c *checker) goesOn(b *book, w commit) {
 	b.enter(s)
 }
 
-func (c *checker) revoked(b *book, s *state, how lease.Outcome) {
+func (c *checker) revoked(b *book, s *state, how rules.Outcome) {
 	t := s.term()
 	outranks := func(r *request) bool { return r.preempt && t.request.preempt && r.priority > t.request.priority }
-	if how == lease.Revoked && b.revokes[t.epoch] == nil || how == lease.Preempted && !slices.ContainsFunc(b.acquires, outranks) {
+	if how == rules.Revoked && b.revokes[t.epoch] == nil || how == rules.Preempted && !slices.ContainsFunc(b.acquires, outranks) {
 		c.fail(g4, "%s epoch %d is %s, and nobody had the right", b.name, t.epoch, how)
 	}
 	if !s.revoked {
-		c.counts[map[lease.Outcome]kind{lease.Revoked: revocation, lease.Preempted: preemption}[how]]++
+		c.counts[map[rules.Outcome]kind{rules.Revoked: revocation, rules.Preempted: preemption}[how]]++
 	}
 	s.revoked = true
-	s.settled = s.settled || how == lease.Revoked && t.request.scheduled()
+	s.settled = s.settled || how == rules.Revoked && t.request.scheduled()
 }
 
 // ended judges the end of the open term: only time, its holder or force may end it.
@@ -146,18 +146,18 @@ func (c *checker) ended(b *book, w commit) {
 	e, release, revoke := endOf(w, t.epoch), t.attempt.release, b.revokes[t.epoch]
 	if release == nil && t.request.secret == "" {
 		release = &request{unstarted: true} // a server hands back a grant that nobody heard
-		if e == nil || e.ExitCode != lease.NoExitCode || t.told || !slices.ContainsFunc(b.acquires, t.request.sameAndUnheard) {
+		if e == nil || e.ExitCode != rules.NoExitCode || t.told || !slices.ContainsFunc(b.acquires, t.request.sameAndUnheard) {
 			release = nil
 		}
-		t.handedBack = release != nil && e.Outcome == lease.Unstarted
+		t.handedBack = release != nil && e.Outcome == rules.Unstarted
 	}
-	if e != nil && (e.Outcome == lease.Revoked || e.Outcome == lease.Preempted) {
+	if e != nil && (e.Outcome == rules.Revoked || e.Outcome == rules.Preempted) {
 		c.revoked(b, &s, e.Outcome)
 	}
 	// The write that ends it may have confirmed it first.
 	t.confirmed = t.confirmed || s.mayBeLiveAt(now) && b.asked(w.through, "renew", func(r *request) bool { return r.attempt == t.attempt })
 	// A forced revoke and an unstarted release can leave the same entry.
-	forced := revoke != nil && revoke.force && (e == nil || e.Outcome == lease.Revoked && e.ExitCode == lease.NoExitCode)
+	forced := revoke != nil && revoke.force && (e == nil || e.Outcome == rules.Revoked && e.ExitCode == rules.NoExitCode)
 
 	switch {
 	// After a step back, only the write can say whether the term was still taken as live.
@@ -198,7 +198,7 @@ func (c *checker) ended(b *book, w commit) {
 	}
 	if retain := t.request.retain; retain > 0 {
 		// A release is dated by its decision, which may be that much older.
-		s.retainedUntil = earliest(now.Add(-lease.MaxSwapDelay), s.expires).Add(retain)
+		s.retainedUntil = earliest(now.Add(-rules.MaxSwapDelay), s.expires).Add(retain)
 	}
 	s.open, s.revoked, s.unconfirmed = false, false, false
 	b.enter(s)

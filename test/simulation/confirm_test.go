@@ -3,7 +3,7 @@ package simulation
 import (
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // checkConfirmation judges a write that leaves a term open. Only a renewal may
@@ -33,8 +33,8 @@ func (c *checker) checkConfirmation(b *book, s *state, w commit) {
 }
 
 // lapsed follows the expiry of a term that was never confirmed. It gives the attempt back.
-func (c *checker) lapsed(b *book, s *state, e *lease.Ended) {
-	if e != nil && e.Outcome != lease.Unstarted && !s.revoked {
+func (c *checker) lapsed(b *book, s *state, e *rules.Ended) {
+	if e != nil && e.Outcome != rules.Unstarted && !s.revoked {
 		c.fail(confirming, "%s epoch %d lapsed unconfirmed, and is written as %s", b.name, e.Epoch, e.Outcome)
 	}
 	c.counts[lapse]++

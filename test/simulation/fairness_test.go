@@ -4,12 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // synced follows which requests are certainly in the queue.
-func (c *checker) synced(s *server, q lease.QueueSync) {
-	lapsed := !c.w.clock().Before(s.beatAt.Add(lease.Linger))
+func (c *checker) synced(s *server, q rules.QueueSync) {
+	lapsed := !c.w.clock().Before(s.beatAt.Add(rules.Linger))
 	s.beatAt = c.w.clock()
 	for _, r := range c.waiting {
 		if r.server == s && lapsed {
@@ -41,7 +41,7 @@ func (c *checker) synced(s *server, q lease.QueueSync) {
 	}
 }
 
-func (c *checker) withdrew(through *server, name string, proof lease.Proof) {
+func (c *checker) withdrew(through *server, name string, proof rules.Proof) {
 	b := c.queueBook(name)
 	c.counts[withdrawal]++
 	b.writes = append(b.writes, write{time.Now(), through, b.attempt(proof)})
@@ -51,7 +51,7 @@ func (c *checker) withdrew(through *server, name string, proof lease.Proof) {
 // before that reading of the clock until now.
 func (c *checker) queuedSince(r *request, clock time.Time) bool {
 	return r.queuedAt.After(c.restoredAt) && c.w.clockAt(r.queuedAt).Before(clock) && r.attempt.term == nil && r.attempt.release == nil &&
-		!c.clockEndsPlace(r) && time.Since(r.at) < r.wait && c.w.clock().Before(r.server.beatAt.Add(lease.Linger))
+		!c.clockEndsPlace(r) && time.Since(r.at) < r.wait && c.w.clock().Before(r.server.beatAt.Add(rules.Linger))
 }
 
 // checkTurn marks the candidates that a new term has passed. The verdict waits for

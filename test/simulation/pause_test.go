@@ -3,7 +3,7 @@ package simulation
 import (
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // longestPause is the most that a caller pauses a lease for, if it names a time.
@@ -42,7 +42,7 @@ func (c *checker) checkPause(b *book, w commit) (until time.Time) {
 	switch kept := !until.Before(s.pausedUntil) && !until.After(s.pausedUntil.Add(s.overrun)); {
 	case inForce && w.Claim != nil:
 		c.fail(pausing, "%s epoch %d begins during a pause", b.name, w.row.Epoch)
-	case inForce && w.row.Term.Revocation == lease.Preempted && !s.revoked:
+	case inForce && w.row.Term.Revocation == rules.Preempted && !s.revoked:
 		c.fail(pausing, "%s epoch %d is preempted during a pause", b.name, w.row.Epoch)
 	case inForce && until.IsZero():
 		c.fail(pausing, "%s has its pause ended, and nobody resumed it", b.name)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // maxDelay is G8's limit on what one failed server, or any number of dead
@@ -78,7 +79,7 @@ func (c *checker) checkService(r *request, a answer) {
 	limit := r.wait + maxDelay + c.commitTime(r.at) + r.book.committingSince(r.at)
 	// With slow commits, a server gives up on a write that keeps losing to another's,
 	// and on a request whose place or time runs out while it waits for a round.
-	crowdedOut := slow && (r.book.lostAt[r.server].After(r.at) || r.wait > 0 && took > r.wait+lease.Linger/2 || took >= lease.AnswerLimit)
+	crowdedOut := slow && (r.book.lostAt[r.server].After(r.at) || r.wait > 0 && took > r.wait+rules.Linger/2 || took >= lease.AnswerLimit)
 	// Withdrawals take turns, and those that would wait too long are turned away.
 	turnedAway := slow && r.route == "release" && !r.attempt.term.isOpen()
 	if took > limit || a.Code == "unavailable" && !crowdedOut && !c.mayBeUnplaced(r) || a.Code == "overloaded" && !turnedAway {

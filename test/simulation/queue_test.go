@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -35,7 +34,7 @@ func (s *memoryStore) queue(name string) (queue rules.Queue) {
 	return queue
 }
 
-func (s *memoryStore) entriesOf(name string, proof lease.Proof) (ids []int) {
+func (s *memoryStore) entriesOf(name string, proof rules.Proof) (ids []int) {
 	for _, e := range s.entries {
 		if e.name == name && e.Proof == proof {
 			ids = append(ids, e.id)
@@ -54,11 +53,11 @@ func (s *memoryStore) anyLocked(ids []int) bool {
 	return slices.ContainsFunc(ids, func(id int) bool { return s.lockedEntries[id] })
 }
 
-func (s *memoryStore) entryAt(server, name string, proof lease.Proof) int {
+func (s *memoryStore) entryAt(server, name string, proof rules.Proof) int {
 	return slices.IndexFunc(s.entries, func(e entry) bool { return e.server == server && e.name == name && e.Proof == proof })
 }
 
-func (s *memoryStore) Queues(_ context.Context, names []string) (queues [][]lease.Candidate, _ error) {
+func (s *memoryStore) Queues(_ context.Context, names []string) (queues [][]rules.Candidate, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
@@ -67,10 +66,10 @@ func (s *memoryStore) Queues(_ context.Context, names []string) (queues [][]leas
 	return queues, nil
 }
 
-func (s *memoryStore) SyncQueue(_ context.Context, q lease.QueueSync) (lease.QueueSynced, error) {
+func (s *memoryStore) SyncQueue(_ context.Context, q rules.QueueSync) (rules.QueueSynced, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	synced := lease.QueueSynced{LastBeat: s.servers[q.Server].beat}
+	synced := rules.QueueSynced{LastBeat: s.servers[q.Server].beat}
 	if q.Beat <= synced.LastBeat {
 		return synced, nil
 	}
@@ -83,7 +82,7 @@ func (s *memoryStore) SyncQueue(_ context.Context, q lease.QueueSync) (lease.Que
 		return locked
 	}
 	now := s.clock()
-	until := now.Add(lease.Linger)
+	until := now.Add(rules.Linger)
 	s.servers[q.Server] = presence{q.Beat, until}
 	for _, l := range q.Leaves {
 		switch i := s.entryAt(q.Server, l.Name, l.Proof); {
@@ -108,7 +107,7 @@ func (s *memoryStore) SyncQueue(_ context.Context, q lease.QueueSync) (lease.Que
 	return synced, nil
 }
 
-func (s *memoryStore) join(server string, j lease.Join, now time.Time) (admitted bool) {
+func (s *memoryStore) join(server string, j rules.Join, now time.Time) (admitted bool) {
 	i := s.entryAt(server, j.Name, j.Candidate.Proof)
 	if j.Restated && i >= 0 && s.entries[i].Withdrawn {
 		return true
@@ -132,14 +131,14 @@ func (s *memoryStore) join(server string, j lease.Join, now time.Time) (admitted
 	return true
 }
 
-func (s *memoryStore) Withdraw(_ context.Context, name string, proof lease.Proof) (known bool, _ error) {
+func (s *memoryStore) Withdraw(_ context.Context, name string, proof rules.Proof) (known bool, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tx := s.beginWithdrawal(name, proof)
 	return len(tx.entries) > 0, s.commit(tx)
 }
 
-func (s *memoryStore) beginWithdrawal(name string, proof lease.Proof) transaction {
+func (s *memoryStore) beginWithdrawal(name string, proof rules.Proof) transaction {
 	tx := transaction{entries: s.entriesOf(name, proof), withdraws: true}
 	s.setLocks(tx, true)
 	return tx

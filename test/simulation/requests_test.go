@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // request is one delivery of a request to a server, or one entry of /renewals or /batch.
@@ -51,9 +51,9 @@ func (r *request) sameAndUnheard(other *request) bool {
 	return other.holder == r.holder && (other.connected.Err() != nil || other.faulted)
 }
 
-func proofOf(secret string) lease.Proof {
+func proofOf(secret string) rules.Proof {
 	sum := sha256.Sum256([]byte(secret))
-	return lease.Proof(sum[:16])
+	return rules.Proof(sum[:16])
 }
 
 // arrived enters what a message asks for in the books.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/testkit/storetest"
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // enoughSeeds exercise every kind many times over.
@@ -93,6 +94,6 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 
 func TestMemoryStoreKeepsTheRulesOfAStore(t *testing.T) {
 	storetest.Run(t, func(*testing.T) lease.Store {
-		return newMemoryStore(func() time.Time { return lease.FromMicros(time.Now().UnixMicro()) })
+		return newMemoryStore(func() time.Time { return rules.FromMicros(time.Now().UnixMicro()) })
 	})
 }

@@ -3,7 +3,7 @@ package simulation
 import (
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // maxRetreat is how far back the clock may step before rows and queues notice.
@@ -49,13 +49,13 @@ func (c *checker) queuesShaken(lasting time.Duration) {
 //
 // One that left before a step back can be in the way again when the clock reaches
 // its dates for the second time.
-func (c *checker) candidateSeen(b *book, seen lease.Candidate) {
+func (c *checker) candidateSeen(b *book, seen rules.Candidate) {
 	now, back := time.Now(), c.w.back
 	b.queueSeenAt = now
 	for _, slot := range c.slotsOf(b, seen.Slots) {
 		slot.queueSeenAt = now
 	}
 	if c.w.setBackAt(now) > maxRetreat && b.attempt(seen.Proof).joinedAt.Before(c.w.start.Add(back.at)) {
-		b.hauntedUntil = latest(b.hauntedUntil, earliest(seen.LapsesAt.Add(back.size), c.w.clock().Add(maxRetreat+lease.Linger)))
+		b.hauntedUntil = latest(b.hauntedUntil, earliest(seen.LapsesAt.Add(back.size), c.w.clock().Add(maxRetreat+rules.Linger)))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // memoryStore is a lease.Store whose calls are instant and never fail.
@@ -25,9 +26,9 @@ type memoryStore struct {
 
 // tables is all that a backup holds. Records are shared, and never changed.
 type tables struct {
-	era       lease.Era
-	rows      map[string]*lease.Record
-	history   map[historyKey]lease.Ended
+	era       rules.Era
+	rows      map[string]*rules.Record
+	history   map[historyKey]rules.Ended
 	pruneAt   map[string]time.Time
 	servers   map[string]presence
 	entries   []entry
@@ -42,7 +43,7 @@ type historyKey struct {
 
 func newMemoryStore(clock func() time.Time) *memoryStore {
 	return &memoryStore{clock: clock, lockedRows: map[string]bool{}, lockedEntries: map[int]bool{}, tables: tables{
-		rows: map[string]*lease.Record{}, history: map[historyKey]lease.Ended{}, servers: map[string]presence{},
+		rows: map[string]*rules.Record{}, history: map[historyKey]rules.Ended{}, servers: map[string]presence{},
 		pruneAt: map[string]time.Time{},
 	}}
 }
@@ -68,19 +69,19 @@ func (s *memoryStore) restore(backup tables) {
 	clear(s.lockedEntries)
 }
 
-func (s *memoryStore) record(name string) *lease.Record {
+func (s *memoryStore) record(name string) *rules.Record {
 	if r := s.rows[name]; r != nil {
 		return new(*r)
 	}
-	return &lease.Record{Name: name}
+	return &rules.Record{Name: name}
 }
 
-func (s *memoryStore) Read(_ context.Context, names []string) (lease.Snapshot, error) {
+func (s *memoryStore) Read(_ context.Context, names []string) (rules.Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snap := lease.Snapshot{Clock: s.clock(), Era: s.era, Moved: s.moved, Rows: make([]lease.Row, len(names))}
+	snap := rules.Snapshot{Clock: s.clock(), Era: s.era, Moved: s.moved, Rows: make([]rules.Row, len(names))}
 	for i, name := range names {
-		snap.Rows[i] = lease.Row{Record: s.record(name), Head: s.queue(name).Head(snap.Clock)}
+		snap.Rows[i] = rules.Row{Record: s.record(name), Head: s.queue(name).Head(snap.Clock)}
 	}
 	return snap, nil
 }
@@ -121,7 +122,7 @@ func (s *memoryStore) Scan(_ context.Context, scan lease.Scan) (lease.Page, erro
 	return page, nil
 }
 
-func (s *memoryStore) History(_ context.Context, name string, limit int) (terms []lease.Ended, _ error) {
+func (s *memoryStore) History(_ context.Context, name string, limit int) (terms []rules.Ended, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, term := range s.history {
@@ -129,7 +130,7 @@ func (s *memoryStore) History(_ context.Context, name string, limit int) (terms 
 			terms = append(terms, term)
 		}
 	}
-	slices.SortFunc(terms, func(a, b lease.Ended) int { return cmp.Compare(b.Epoch, a.Epoch) })
+	slices.SortFunc(terms, func(a, b rules.Ended) int { return cmp.Compare(b.Epoch, a.Epoch) })
 	return terms[:min(len(terms), limit)], nil
 }
 

@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-func (s *memoryStore) Swap(_ context.Context, swap lease.Swap) (lease.Landing, error) {
+func (s *memoryStore) Swap(_ context.Context, swap rules.Swap) (rules.Landing, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	landing, tx := s.beginSwap(s.clock(), swap)
@@ -20,14 +19,14 @@ func (s *memoryStore) Swap(_ context.Context, swap lease.Swap) (lease.Landing, e
 // transaction is changes that hold their locks, and that nobody sees yet.
 type transaction struct {
 	clock     time.Time
-	writes    []*lease.Write
+	writes    []*rules.Write
 	versions  []int64 // that the writes leave
 	entries   []int   // the ids of those that it takes out of their queues
 	withdraws bool    // they are kept, and marked
 }
 
 // beginSwap decides which writes land. As in Postgres, one that meets a lock loses.
-func (s *memoryStore) beginSwap(clock time.Time, swap lease.Swap) (lease.Landing, transaction) {
+func (s *memoryStore) beginSwap(clock time.Time, swap rules.Swap) (rules.Landing, transaction) {
 	open := openSwap{s, transaction{clock: clock}}
 	if s.moved {
 		swap.Floor = -1
@@ -42,10 +41,10 @@ type openSwap struct {
 	transaction transaction
 }
 
-func (o *openSwap) Record(name string) *lease.Record { return o.record(name) }
+func (o *openSwap) Record(name string) *rules.Record { return o.record(name) }
 func (o *openSwap) Queue(name string) rules.Queue    { return o.queue(name) }
 
-func (o *openSwap) Put(w *lease.Write, row *lease.Record) bool {
+func (o *openSwap) Put(w *rules.Write, row *rules.Record) bool {
 	var claimed []int
 	if w.Claim != nil {
 		claimed = o.entriesOf(w.Queue(), w.Claim.Proof)
@@ -87,7 +86,7 @@ func (s *memoryStore) commit(tx transaction) error {
 	return nil
 }
 
-func (s *memoryStore) write(w *lease.Write, version int64, clock time.Time) error {
+func (s *memoryStore) write(w *rules.Write, version int64, clock time.Time) error {
 	in := *w.Record
 	w.Stamp(&in, clock)
 	// As in Postgres, the state passes through its codec, and a write that is
@@ -96,7 +95,7 @@ func (s *memoryStore) write(w *lease.Write, version int64, clock time.Time) erro
 	if w.ExpiryOnly {
 		state = s.record(in.Name)
 	}
-	r := &lease.Record{
+	r := &rules.Record{
 		Name: in.Name, Version: version, Epoch: in.Epoch, Hidden: in.Hidden, Holder: in.Holder,
 		AcquiredAt: in.AcquiredAt, ExpiresAt: in.ExpiresAt, WrittenAt: in.WrittenAt,
 	}
@@ -113,7 +112,7 @@ func (s *memoryStore) write(w *lease.Write, version int64, clock time.Time) erro
 		s.era.Pruned = max(s.era.Pruned, w.Pruned())
 	}
 	if w.DropHistory {
-		maps.DeleteFunc(s.history, func(k historyKey, _ lease.Ended) bool { return k.name == r.Name })
+		maps.DeleteFunc(s.history, func(k historyKey, _ rules.Ended) bool { return k.name == r.Name })
 	}
 	for _, ended := range w.History {
 		s.history[historyKey{r.Name, ended.Index}] = *ended.Term

@@ -15,7 +15,7 @@ import (
 const scanSize = 500
 
 // Find returns the most urgent leases in trouble, and whether there may be others.
-func Find(ctx context.Context, s *lease.Service, prefixes []string, limit int) (found []lease.Status, more bool, err error) {
+func Find(ctx context.Context, s *lease.Service, prefixes []string, limit int) (found []rules.Status, more bool, err error) {
 	filter := lease.Filter{Prefixes: prefixes, Attention: true, Limit: scanSize}
 	found, filter.After, err = s.List(ctx, filter)
 	if err != nil {
@@ -38,18 +38,18 @@ func Find(ctx context.Context, s *lease.Service, prefixes []string, limit int) (
 
 // MostUrgent keeps each troubled lease once, the most urgent first, and reports
 // whether the limit left any out. It reuses the slice.
-func MostUrgent(leases []lease.Status, limit int) (_ []lease.Status, cut bool) {
+func MostUrgent(leases []rules.Status, limit int) (_ []rules.Status, cut bool) {
 	seen := map[string]bool{}
-	leases = slices.DeleteFunc(leases, func(st lease.Status) bool {
+	leases = slices.DeleteFunc(leases, func(st rules.Status) bool {
 		drop := seen[st.Name] || st.Trouble() == ""
 		seen[st.Name] = true
 		return drop
 	})
-	slices.SortFunc(leases, func(a, b lease.Status) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(leases, func(a, b rules.Status) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
 	return leases[:min(len(leases), limit)], len(leases) > limit
 }
 
-func rank(st lease.Status) int {
+func rank(st rules.Status) int {
 	switch trouble := st.Trouble(); {
 	case trouble == rules.TroubleUnreadable || trouble == rules.TroubleFuture:
 		return 0 // only an operator can mend these
@@ -62,6 +62,6 @@ func rank(st lease.Status) int {
 }
 
 // IsJob reports whether the lease runs at ticks, unlike a lock or an election.
-func IsJob(st lease.Status) bool {
+func IsJob(st rules.Status) bool {
 	return st.Schedule != "" || !st.Term.Tick.IsZero() || st.Previous != nil && !st.Previous.Tick.IsZero()
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/leasesvc/leasesvc/internal/alerts"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // ChangedLeases implements alerts.Store. Each part has an index, so leases that
@@ -21,7 +21,7 @@ func (s *Store) ChangedLeases(ctx context.Context, q alerts.ChangeQuery) (change
 			SELECT name FROM states
 			UNION ALL SELECT name FROM leasesvc.marks WHERE watched
 			UNION ALL SELECT name FROM leasesvc.leases WHERE holder IS NOT NULL AND NOT scheduled
-				AND attention_at <= leasesvc.clock() AND attention_at > leasesvc.instant(`).args(integer(max(lease.Micros(q.Since), 1))).sql(`)
+				AND attention_at <= leasesvc.clock() AND attention_at > leasesvc.instant(`).args(integer(max(rules.Micros(q.Since), 1))).sql(`)
 			EXCEPT SELECT name FROM scheduled
 		), polled AS (
 			SELECT * FROM scheduled
@@ -50,7 +50,7 @@ func (s *Store) CommitSweep(ctx context.Context, sweep alerts.Sweep) (landed boo
 		notes.int(id)
 	}
 	m := newWrite().sql("SET LOCAL jit = off; WITH landed AS (UPDATE leasesvc.alert_sweep SET serial = serial + 1 + ").args(integer(len(sweep.Messages))).
-		sql(", swept_at = leasesvc.instant(").args(integer(lease.Micros(sweep.SweptAt))).sql("), note_until = ").fromNow(alerts.NoteFor).
+		sql(", swept_at = leasesvc.instant(").args(integer(rules.Micros(sweep.SweptAt))).sql("), note_until = ").fromNow(alerts.NoteFor).
 		sql(" WHERE serial = ").args(integer(sweep.Serial)).sql(" RETURNING true").
 		sql("), noted AS (DELETE FROM leasesvc.alert_notes WHERE id = ANY (").arrays(&notes).sql(") AND" + ifLanded).
 		sql("), gone AS (DELETE FROM leasesvc.alert_states WHERE name = ANY (").args(textArray(sweep.Gone)).sql(") AND" + ifLanded).

@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Read implements lease.Store.
-func (s *Store) Read(ctx context.Context, names []string) (lease.Snapshot, error) {
+func (s *Store) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	m := newMessage()
 	snap := s.appendRead(m, names)
 	err := s.read(ctx, m, func(r *row) { r.snapshot(snap) })
@@ -17,29 +18,29 @@ func (s *Store) Read(ctx context.Context, names []string) (lease.Snapshot, error
 }
 
 // appendRead returns the snapshot that the rows of its statement are to fill.
-func (s *Store) appendRead(m *message, names []string) *lease.Snapshot {
+func (s *Store) appendRead(m *message, names []string) *rules.Snapshot {
 	m.sql("SELECT * FROM leasesvc.read_leases(").args(textArray(names)).sql(",").args(s.lastWrite.Load().args()...).sql(")")
-	snap := &lease.Snapshot{Rows: make([]lease.Row, len(names))}
+	snap := &rules.Snapshot{Rows: make([]rules.Row, len(names))}
 	for i, name := range names {
-		snap.Rows[i].Record = &lease.Record{Name: name}
+		snap.Rows[i].Record = &rules.Record{Name: name}
 	}
 	return snap
 }
 
 // snapshot takes in one row of leasesvc.read_leases.
-func (r *row) snapshot(snap *lease.Snapshot) {
+func (r *row) snapshot(snap *rules.Snapshot) {
 	switch position := r.int(); {
 	case position == 0:
 		r.skip(recordColumns + headColumns)
 		snap.Clock = r.time()
-		snap.Era = lease.Era{Floor: r.int(), GraceUntil: r.time(), Pruned: r.int()}
+		snap.Era = rules.Era{Floor: r.int(), GraceUntil: r.time(), Pruned: r.int()}
 		snap.Moved = r.bool()
 	case r.values[0] != nil:
 		at := &snap.Rows[position-1]
 		at.Err = r.record(at.Record)
 	default:
 		r.skip(recordColumns)
-		head := new(lease.Candidate)
+		head := new(rules.Candidate)
 		copy(head.Proof[:], r.bytes())
 		head.Priority, head.LapsesAt = int(r.int()), r.time()
 		snap.Rows[position-1].Head = head
@@ -49,7 +50,7 @@ func (r *row) snapshot(snap *lease.Snapshot) {
 const recordColumns, headColumns = 8, 3
 
 // record returns an error that concerns this row alone.
-func (r *row) record(rec *lease.Record) error {
+func (r *row) record(rec *rules.Record) error {
 	rec.Version, rec.Epoch, rec.Hidden, rec.Holder = r.int(), r.int(), r.bool(), r.text()
 	rec.AcquiredAt, rec.ExpiresAt, rec.WrittenAt = r.time(), r.time(), r.time()
 	return rec.ReadState(r.bytes())
@@ -89,7 +90,7 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (lease.Page, error) {
 			page.Clock, page.Era.Floor, page.Era.GraceUntil = r.time(), r.int(), r.time()
 			return
 		}
-		rec := &lease.Record{Name: r.text()}
+		rec := &rules.Record{Name: r.text()}
 		wanted := r.bool()
 		if r.int() == lease.ScanLimit {
 			page.Stopped = rec.Name
@@ -103,20 +104,20 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (lease.Page, error) {
 }
 
 // History implements lease.Store.
-func (s *Store) History(ctx context.Context, name string, limit int) ([]lease.Ended, error) {
+func (s *Store) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
 	all, err := s.Histories(ctx, []string{name}, limit)
 	return all[0], err
 }
 
 // Histories implements lease.HistoryStore.
-func (s *Store) Histories(ctx context.Context, names []string, limit int) ([][]lease.Ended, error) {
+func (s *Store) Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error) {
 	m := newMessage().sql("SET LOCAL jit = off; SELECT n, encode(term, 'hex') FROM unnest(").args(textArray(names)).
 		sql(`::text[]) WITH ORDINALITY w (name, n), LATERAL (
 			SELECT epoch, term FROM leasesvc.history h WHERE h.name = w.name ORDER BY epoch DESC LIMIT `).args(integer(limit)).
 		sql(") h ORDER BY epoch DESC")
-	all := make([][]lease.Ended, len(names))
+	all := make([][]rules.Ended, len(names))
 	err := s.read(ctx, m, func(r *row) {
-		var e lease.Ended
+		var e rules.Ended
 		if terms := &all[r.int()-1]; e.ReadState(r.bytes()) == nil {
 			*terms = append(*terms, e)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // message is SQL with its arguments, which pgx escapes when it is sent.
@@ -115,7 +115,7 @@ func (a *array) open() []byte {
 func (a *array) int(n int64)    { a.buf = strconv.AppendInt(a.open(), n, 10) }
 func (a *array) bytes(b []byte) { a.buf = hex.AppendEncode(append(a.open(), `\\x`...), b) }
 
-func (a *array) time(t time.Time) { a.int(lease.Micros(t)) }
+func (a *array) time(t time.Time) { a.int(rules.Micros(t)) }
 
 func (a *array) bool(b bool) {
 	if b {

@@ -4,20 +4,20 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Queues implements lease.Store.
-func (s *Store) Queues(ctx context.Context, names []string) ([][]lease.Candidate, error) {
+func (s *Store) Queues(ctx context.Context, names []string) ([][]rules.Candidate, error) {
 	m := newMessage().sql(`SET LOCAL jit = off; SELECT n, encode(proof, 'hex'), holder, priority, leasesvc.micros(lapses_at), preempt, slots
 		FROM unnest(`).args(textArray(names)).sql(`::text[]) WITH ORDINALITY w (name, n), LATERAL (
 			SELECT proof, max(holder) holder, max(priority) priority, min(place) place, max(lapses_at) lapses_at,
 				bool_or(preempt) preempt, max(slots) slots
 			FROM leasesvc.live_candidates c WHERE c.name = w.name GROUP BY proof
 		) c ORDER BY priority DESC, place`)
-	queues := make([][]lease.Candidate, len(names))
+	queues := make([][]rules.Candidate, len(names))
 	err := s.read(ctx, m, func(r *row) {
-		var c lease.Candidate
+		var c rules.Candidate
 		queue := &queues[r.int()-1]
 		copy(c.Proof[:], r.bytes())
 		c.Holder, c.Priority, c.LapsesAt = r.text(), int(r.int()), r.time()
@@ -28,7 +28,7 @@ func (s *Store) Queues(ctx context.Context, names []string) ([][]lease.Candidate
 }
 
 // SyncQueue implements lease.Store.
-func (s *Store) SyncQueue(ctx context.Context, q lease.QueueSync) (synced lease.QueueSynced, err error) {
+func (s *Store) SyncQueue(ctx context.Context, q rules.QueueSync) (synced rules.QueueSynced, err error) {
 	var names, proofs, holders, priorities, spans, restated, preempts, slots, leaveNames, leaveProofs, lingers array
 	for _, j := range q.Joins {
 		names.text(j.Name)
@@ -46,7 +46,7 @@ func (s *Store) SyncQueue(ctx context.Context, q lease.QueueSync) (synced lease.
 		lingers.int(l.Linger.Microseconds())
 	}
 	m := newMessage().sql("SELECT * FROM leasesvc.sync_candidates(").args(
-		q.Server, integer(q.Beat), strconv.FormatBool(q.Reset), micros(lease.Linger), integer(lease.MaxCandidates),
+		q.Server, integer(q.Beat), strconv.FormatBool(q.Reset), micros(rules.Linger), integer(rules.MaxCandidates),
 	).arraysOrNulls(&names, &proofs, &holders, &priorities, &spans, &restated, &preempts, &slots, &leaveNames, &leaveProofs, &lingers).sql(")")
 	err = s.send(ctx, m, func(r *row) {
 		synced.LastBeat = r.int()
@@ -59,7 +59,7 @@ func (s *Store) SyncQueue(ctx context.Context, q lease.QueueSync) (synced lease.
 
 // Withdraw implements lease.Store. The row stays until it is swept, so
 // that a retry gets the same answer.
-func (s *Store) Withdraw(ctx context.Context, name string, candidate lease.Proof) (known bool, err error) {
+func (s *Store) Withdraw(ctx context.Context, name string, candidate rules.Proof) (known bool, err error) {
 	m := newWrite().sql(`UPDATE leasesvc.candidates SET lingers = true, withdrawn = true WHERE name = `).args(name).
 		sql(" AND proof = ").args(bytea(candidate[:])).sql(" RETURNING true")
 	err = s.send(ctx, m, func(*row) { known = true })

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // witness is a write that this server saw committed. A row's version only
@@ -26,7 +26,7 @@ func (w *witness) args() []string {
 // Recover implements lease.Store.
 func (s *Store) Recover(ctx context.Context, grace time.Duration, ifMoved bool) (done bool, err error) {
 	last := s.lastWrite.Load()
-	m := newMessage().sql("SELECT leasesvc.recover(").args(micros(grace), integer(lease.FloorStep), strconv.FormatBool(ifMoved)).
+	m := newMessage().sql("SELECT leasesvc.recover(").args(micros(grace), integer(rules.FloorStep), strconv.FormatBool(ifMoved)).
 		sql(" AND NOT lacks_witness) FROM leasesvc.checked_era(").args(last.args()...).sql(")")
 	err = s.send(ctx, m, func(r *row) { done = r.bool() })
 	if err == nil {

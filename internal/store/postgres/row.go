@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // row reads a result row's columns in order. NULL reads as the zero value.
@@ -33,7 +33,7 @@ func (r *row) note(err error) {
 func (r *row) text() string    { return string(r.next()) }
 func (r *row) bool() bool      { return string(r.next()) == "t" }
 func (r *row) int() int64      { return r.parseInt(r.next()) }
-func (r *row) time() time.Time { return lease.FromMicros(r.int()) }
+func (r *row) time() time.Time { return rules.FromMicros(r.int()) }
 
 func (r *row) parseInt(v []byte) int64 {
 	if v == nil {

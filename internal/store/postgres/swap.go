@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -39,7 +38,7 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // Swap implements lease.Store. Writes that follow another go in a second call
 // of the function, within the same statement.
-func (s *Store) Swap(ctx context.Context, swap lease.Swap) (landing lease.Landing, err error) {
+func (s *Store) Swap(ctx context.Context, swap rules.Swap) (landing rules.Landing, err error) {
 	var first, relaxed, renewals, followers []int // indexes into swap.Writes
 	var followed array                            // the number of the write that each follows
 	for i := range swap.Writes {
@@ -77,7 +76,7 @@ func (s *Store) Swap(ctx context.Context, swap lease.Swap) (landing lease.Landin
 		for _, numbered := range [][]int{append(first, renewals...), followers} {
 			for i, n := range r.ints() {
 				if i == 0 {
-					landing.Clock = lease.FromMicros(n)
+					landing.Clock = rules.FromMicros(n)
 				} else {
 					landing.Lost = append(landing.Lost, numbered[n-1])
 				}
@@ -90,12 +89,12 @@ func (s *Store) Swap(ctx context.Context, swap lease.Swap) (landing lease.Landin
 	return landing, err
 }
 
-func isFollowed(swap lease.Swap, i int) bool {
+func isFollowed(swap rules.Swap, i int) bool {
 	return i+1 < len(swap.Writes) && swap.Writes[i+1].Follows
 }
 
 // callWriteLeases appends a call for the writes with these indexes.
-func (s *Store) callWriteLeases(m *message, swap lease.Swap, whole, renewals []int, appendBarred func()) *message {
+func (s *Store) callWriteLeases(m *message, swap rules.Swap, whole, renewals []int, appendBarred func()) *message {
 	b := batches.Get().(*batch)
 	defer batches.Put(b)
 	for n, i := range whole {
@@ -104,7 +103,7 @@ func (s *Store) callWriteLeases(m *message, swap lease.Swap, whole, renewals []i
 	for _, i := range renewals {
 		b.addRenewal(&swap.Writes[i])
 	}
-	conditions := append([]string{integer(lease.Micros(swap.DecidedAt)), micros(lease.MaxSwapDelay), integer(swap.Floor)}, s.lastWrite.Load().args()...)
+	conditions := append([]string{integer(rules.Micros(swap.DecidedAt)), micros(rules.MaxSwapDelay), integer(swap.Floor)}, s.lastWrite.Load().args()...)
 	if len(whole) == 0 {
 		return m.sql("leasesvc.renew_leases(").args(conditions...).
 			arraysOrNulls(&b.renewNames, &b.renewVersions, &b.renewExtensions, &b.renewEpochs, &b.renewStates).sql(")")
@@ -114,7 +113,7 @@ func (s *Store) callWriteLeases(m *message, swap lease.Swap, whole, renewals []i
 	return m.arraysOrNulls(b.arrays()...).sql(")")
 }
 
-func (s *Store) keepWitness(swap lease.Swap, landing lease.Landing) {
+func (s *Store) keepWitness(swap rules.Swap, landing rules.Landing) {
 	for i := range swap.Writes {
 		w := &swap.Writes[i]
 		if w.Delete || slices.Contains(landing.Lost, i) {
@@ -134,7 +133,7 @@ func (s *Store) keepWitness(swap lease.Swap, landing lease.Landing) {
 	}
 }
 
-func (b *batch) addRenewal(w *lease.Write) {
+func (b *batch) addRenewal(w *rules.Write) {
 	b.renewNames.text(w.Record.Name)
 	b.renewVersions.int(w.OldVersion)
 	b.renewExtensions.int(w.Extend.Microseconds())
@@ -145,7 +144,7 @@ func (b *batch) addRenewal(w *lease.Write) {
 	}
 }
 
-func (b *batch) addWhole(n int64, w *lease.Write) {
+func (b *batch) addWhole(n int64, w *rules.Write) {
 	r := w.Record
 	b.names.text(r.Name)
 	b.versions.int(w.OldVersion)
@@ -162,7 +161,7 @@ func (b *batch) addWhole(n int64, w *lease.Write) {
 	b.scratch = r.AppendState(b.scratch[:0])
 	b.states.base64(b.scratch)
 
-	var claim lease.Claim
+	var claim rules.Claim
 	var proof []byte
 	if w.Claim != nil {
 		claim, proof = *w.Claim, w.Claim.Proof[:]

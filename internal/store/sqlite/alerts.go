@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/alerts"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // instant scans a column of microseconds into a time.
@@ -15,7 +15,7 @@ type instant struct{ into *time.Time }
 
 func (i instant) Scan(value any) error {
 	micros, _ := value.(int64)
-	*i.into = lease.FromMicros(micros)
+	*i.into = rules.FromMicros(micros)
 	return nil
 }
 
@@ -80,7 +80,7 @@ func (s *Store) ChangedLeases(ctx context.Context, q alerts.ChangeQuery) (change
 			) p LEFT JOIN leases l ON l.name = p.name LEFT JOIN alert_states s ON s.name = p.name AND s.polled
 			WHERE l.epoch IS NOT s.epoch OR s.look_at BETWEEN 1 AND ?2 OR s.told > 0 AND s.told < ?3
 				OR l.version <> s.version AND l.expires_at <= ?2 - ?4
-			LIMIT ?5`, lease.Micros(q.Since), t.now, q.NewestTarget, alerts.ExpiryDoubt.Microseconds(), q.Limit)
+			LIMIT ?5`, rules.Micros(q.Since), t.now, q.NewestTarget, alerts.ExpiryDoubt.Microseconds(), q.Limit)
 	})
 	return changes, err
 }
@@ -89,7 +89,7 @@ func (s *Store) ChangedLeases(ctx context.Context, q alerts.ChangeQuery) (change
 func (s *Store) CommitSweep(ctx context.Context, sweep alerts.Sweep) (landed bool, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
 		landed = t.exec("UPDATE alert_sweep SET serial = serial + 1 + ?, swept_at = ?, note_until = ? WHERE serial = ?",
-			len(sweep.Messages), lease.Micros(sweep.SweptAt), t.now+alerts.NoteFor.Microseconds(), sweep.Serial)
+			len(sweep.Messages), rules.Micros(sweep.SweptAt), t.now+alerts.NoteFor.Microseconds(), sweep.Serial)
 		if !landed {
 			return
 		}
@@ -101,7 +101,7 @@ func (s *Store) CommitSweep(ctx context.Context, sweep alerts.Sweep) (landed boo
 		}
 		for _, s := range sweep.States {
 			t.exec("REPLACE INTO alert_states (name, version, epoch, told, look_at, polled, troubled, memory) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-				s.Name, s.Version, s.Epoch, s.Told, lease.Micros(s.LookAt), s.Polled, s.Troubled, string(s.Memory))
+				s.Name, s.Version, s.Epoch, s.Told, rules.Micros(s.LookAt), s.Polled, s.Troubled, string(s.Memory))
 		}
 		targets := map[int64]bool{}
 		for i, m := range sweep.Messages {

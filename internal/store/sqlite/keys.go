@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Keys implements keys.Store.
@@ -19,7 +19,7 @@ func (s *Store) Keys(ctx context.Context) (all []keys.Key, err error) {
 			var created, revoked int64
 			err := rows.Scan(&hash, &k.Name, &k.Role, &prefixes, &created, &revoked)
 			copy(k.Hash[:], hash)
-			k.Prefixes, k.CreatedAt, k.RevokedAt = strings.Split(prefixes, "\n"), lease.FromMicros(created), lease.FromMicros(revoked)
+			k.Prefixes, k.CreatedAt, k.RevokedAt = strings.Split(prefixes, "\n"), rules.FromMicros(created), rules.FromMicros(revoked)
 			all = append(all, k)
 			return err
 		}, "SELECT hash, name, role, prefixes, created_at, revoked_at FROM keys ORDER BY created_at, rowid")

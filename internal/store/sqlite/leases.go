@@ -6,24 +6,25 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const recordColumns = "name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state"
 
 // scanRecord returns the row with the error, if any, that concerns it alone.
-func scanRecord(rows *sql.Rows) (lease.Row, error) {
-	r := new(lease.Record)
+func scanRecord(rows *sql.Rows) (rules.Row, error) {
+	r := new(rules.Record)
 	var acquired, expires, written int64
 	var state sql.RawBytes
 	if err := rows.Scan(&r.Name, &r.Version, &r.Epoch, &r.Hidden, &r.Holder, &acquired, &expires, &written, &state); err != nil {
-		return lease.Row{}, err
+		return rules.Row{}, err
 	}
-	r.AcquiredAt, r.ExpiresAt, r.WrittenAt = lease.FromMicros(acquired), lease.FromMicros(expires), lease.FromMicros(written)
-	return lease.Row{Record: r, Err: r.ReadState(state)}, nil
+	r.AcquiredAt, r.ExpiresAt, r.WrittenAt = rules.FromMicros(acquired), rules.FromMicros(expires), rules.FromMicros(written)
+	return rules.Row{Record: r, Err: r.ReadState(state)}, nil
 }
 
-func (t *tx) row(name string) lease.Row {
-	row := lease.Row{Record: &lease.Record{Name: name}}
+func (t *tx) row(name string) rules.Row {
+	row := rules.Row{Record: &rules.Record{Name: name}}
 	t.query(func(r *sql.Rows) error {
 		found, err := scanRecord(r)
 		if err == nil {
@@ -34,16 +35,16 @@ func (t *tx) row(name string) lease.Row {
 	return row
 }
 
-func (t *tx) era() (era lease.Era) {
+func (t *tx) era() (era rules.Era) {
 	var grace int64
 	t.query(func(r *sql.Rows) error { return r.Scan(&era.Floor, &grace, &era.Pruned) }, "SELECT epoch_floor, grace_until, pruned FROM era")
-	era.GraceUntil = lease.FromMicros(grace)
+	era.GraceUntil = rules.FromMicros(grace)
 	return era
 }
 
 // Read implements lease.Store. A file cannot tell that it was restored, so the
 // snapshot is never Moved.
-func (s *Store) Read(ctx context.Context, names []string) (snap lease.Snapshot, err error) {
+func (s *Store) Read(ctx context.Context, names []string) (snap rules.Snapshot, err error) {
 	err = transact(ctx, s.reader, func(t *tx) {
 		snap.Clock, snap.Era = t.clock(), t.era()
 		for _, name := range names {
@@ -59,7 +60,7 @@ func (s *Store) Read(ctx context.Context, names []string) (snap lease.Snapshot, 
 func (s *Store) Recover(ctx context.Context, grace time.Duration, ifMoved bool) (done bool, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
 		era := t.era().Recovered(t.clock(), grace)
-		done = !ifMoved && t.exec("UPDATE era SET epoch_floor = ?, grace_until = ?", era.Floor, lease.Micros(era.GraceUntil))
+		done = !ifMoved && t.exec("UPDATE era SET epoch_floor = ?, grace_until = ?", era.Floor, rules.Micros(era.GraceUntil))
 	})
 	return done, err
 }
@@ -101,19 +102,19 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 }
 
 // History implements lease.Store.
-func (s *Store) History(ctx context.Context, name string, limit int) ([]lease.Ended, error) {
+func (s *Store) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
 	all, err := s.Histories(ctx, []string{name}, limit)
 	return all[0], err
 }
 
 // Histories implements lease.HistoryStore.
-func (s *Store) Histories(ctx context.Context, names []string, limit int) ([][]lease.Ended, error) {
-	all := make([][]lease.Ended, len(names))
+func (s *Store) Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error) {
+	all := make([][]rules.Ended, len(names))
 	err := transact(ctx, s.reader, func(t *tx) {
 		for i, name := range names {
 			t.query(func(rows *sql.Rows) error {
 				var state sql.RawBytes
-				var e lease.Ended
+				var e rules.Ended
 				err := rows.Scan(&state)
 				if err == nil && e.ReadState(state) == nil {
 					all[i] = append(all[i], e)

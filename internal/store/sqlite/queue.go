@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -17,7 +16,7 @@ func (t *tx) Queue(name string) (queue rules.Queue) {
 		var lapses, lingersFrom, serverUntil int64
 		err := rows.Scan(&proof, &e.Holder, &e.Priority, &e.Preempt, &e.Slots, &e.Place, &e.Withdrawn, &lapses, &lingersFrom, &serverUntil)
 		copy(e.Proof[:], proof)
-		e.LapsesAt, e.LingersFrom, e.ServerUntil = lease.FromMicros(lapses), lease.FromMicros(lingersFrom), lease.FromMicros(serverUntil)
+		e.LapsesAt, e.LingersFrom, e.ServerUntil = rules.FromMicros(lapses), rules.FromMicros(lingersFrom), rules.FromMicros(serverUntil)
 		queue = append(queue, e)
 		return err
 	}, `SELECT proof, holder, priority, preempt, slots, place, withdrawn, c.alive_until,
@@ -27,7 +26,7 @@ func (t *tx) Queue(name string) (queue rules.Queue) {
 }
 
 // Queues implements lease.Store.
-func (s *Store) Queues(ctx context.Context, names []string) (queues [][]lease.Candidate, err error) {
+func (s *Store) Queues(ctx context.Context, names []string) (queues [][]rules.Candidate, err error) {
 	err = transact(ctx, s.reader, func(t *tx) {
 		for _, name := range names {
 			queues = append(queues, t.Queue(name).Order(t.clock()))
@@ -37,13 +36,13 @@ func (s *Store) Queues(ctx context.Context, names []string) (queues [][]lease.Ca
 }
 
 // SyncQueue implements lease.Store.
-func (s *Store) SyncQueue(ctx context.Context, q lease.QueueSync) (synced lease.QueueSynced, err error) {
+func (s *Store) SyncQueue(ctx context.Context, q rules.QueueSync) (synced rules.QueueSynced, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
 		synced.LastBeat = t.integer("SELECT beat FROM servers WHERE id = ?", q.Server)
 		if q.Beat <= synced.LastBeat {
 			return
 		}
-		lingersUntil := t.now + lease.Linger.Microseconds()
+		lingersUntil := t.now + rules.Linger.Microseconds()
 		t.exec("REPLACE INTO servers (id, beat, alive_until) VALUES (?, ?, ?)", q.Server, q.Beat, lingersUntil)
 		for _, l := range q.Leaves {
 			if l.Linger > 0 {
@@ -66,7 +65,7 @@ func (s *Store) SyncQueue(ctx context.Context, q lease.QueueSync) (synced lease.
 	return synced, err
 }
 
-func (t *tx) join(q lease.QueueSync) (refused []int) {
+func (t *tx) join(q rules.QueueSync) (refused []int) {
 	queues := map[string]rules.Queue{}
 	for i, j := range q.Joins {
 		c := j.Candidate
@@ -84,16 +83,16 @@ func (t *tx) join(q lease.QueueSync) (refused []int) {
 		c.LapsesAt = t.clock().Add(j.For)
 		if place == 0 {
 			place = t.integer("UPDATE era SET last_place = last_place + 1 RETURNING last_place")
-			queues[j.Name] = append(queues[j.Name], rules.Entry{Candidate: c, Place: place, ServerUntil: t.clock().Add(lease.Linger)})
+			queues[j.Name] = append(queues[j.Name], rules.Entry{Candidate: c, Place: place, ServerUntil: t.clock().Add(rules.Linger)})
 		}
 		t.exec("REPLACE INTO candidates (name, proof, server, holder, priority, preempt, slots, place, alive_until, lingers) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-			j.Name, c.Proof[:], q.Server, c.Holder, c.Priority, c.Preempt, c.Slots, place, lease.Micros(c.LapsesAt))
+			j.Name, c.Proof[:], q.Server, c.Holder, c.Priority, c.Preempt, c.Slots, place, rules.Micros(c.LapsesAt))
 	}
 	return refused
 }
 
 // Withdraw implements lease.Store.
-func (s *Store) Withdraw(ctx context.Context, name string, candidate lease.Proof) (known bool, err error) {
+func (s *Store) Withdraw(ctx context.Context, name string, candidate rules.Proof) (known bool, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
 		known = t.exec("UPDATE candidates SET lingers = 1, withdrawn = 1 WHERE name = ? AND proof = ?", name, candidate[:])
 	})

@@ -5,12 +5,11 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Swap implements lease.Store.
-func (s *Store) Swap(ctx context.Context, swap lease.Swap) (landing lease.Landing, err error) {
+func (s *Store) Swap(ctx context.Context, swap rules.Swap) (landing rules.Landing, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
 		landing = swap.Apply(t, t.clock(), t.era())
 	})
@@ -18,10 +17,10 @@ func (s *Store) Swap(ctx context.Context, swap lease.Swap) (landing lease.Landin
 }
 
 // Record implements rules.Tables.
-func (t *tx) Record(name string) *lease.Record { return t.row(name).Record }
+func (t *tx) Record(name string) *rules.Record { return t.row(name).Record }
 
 // Put implements rules.Tables. A later release's trigger may refuse the row.
-func (t *tx) Put(w *lease.Write, r *lease.Record) bool {
+func (t *tx) Put(w *rules.Write, r *rules.Record) bool {
 	if w.Remark {
 		t.exec("DELETE FROM marks WHERE name = ?", r.Name)
 	}
@@ -35,13 +34,13 @@ func (t *tx) Put(w *lease.Write, r *lease.Record) bool {
 	if w.OldVersion == 0 {
 		query = "INSERT INTO leases (" + recordColumns + ", attention_at, scheduled) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)"
 	}
-	if !t.exec(query, r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, lease.Micros(r.AcquiredAt), lease.Micros(r.ExpiresAt),
-		lease.Micros(r.WrittenAt), r.AppendState(nil), lease.Micros(r.AttentionAt()), r.Schedule != "") {
+	if !t.exec(query, r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, rules.Micros(r.AcquiredAt), rules.Micros(r.ExpiresAt),
+		rules.Micros(r.WrittenAt), r.AppendState(nil), rules.Micros(r.AttentionAt()), r.Schedule != "") {
 		return false
 	}
 	if m := r.Mark(); w.Remark && m != (rules.Mark{}) {
 		t.exec("INSERT INTO marks (name, format, format_until, watched, prune_at) VALUES (?, ?, ?, ?, ?)",
-			r.Name, m.Format, lease.Micros(m.FormatUntil), m.Watched, lease.Micros(m.PruneAt))
+			r.Name, m.Format, rules.Micros(m.FormatUntil), m.Watched, rules.Micros(m.PruneAt))
 	}
 	if w.DropHistory {
 		t.dropHistory(r.Name)

@@ -8,17 +8,18 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-func (s *subject) join(holder string, priority int) lease.Join {
-	return lease.Join{Name: s.prefix + "q", Candidate: lease.Candidate{Proof: proof(holder), Holder: holder, Priority: priority}, For: time.Minute}
+func (s *subject) join(holder string, priority int) rules.Join {
+	return rules.Join{Name: s.prefix + "q", Candidate: rules.Candidate{Proof: proof(holder), Holder: holder, Priority: priority}, For: time.Minute}
 }
 
-func (s *subject) leave(holder string, linger time.Duration) lease.Leave {
-	return lease.Leave{Name: s.prefix + "q", Proof: proof(holder), Linger: linger}
+func (s *subject) leave(holder string, linger time.Duration) rules.Leave {
+	return rules.Leave{Name: s.prefix + "q", Proof: proof(holder), Linger: linger}
 }
 
-func (s *subject) sync(server string, beat int64, q lease.QueueSync) lease.QueueSynced {
+func (s *subject) sync(server string, beat int64, q rules.QueueSync) rules.QueueSynced {
 	s.Helper()
 	q.Server, q.Beat = s.prefix+server, beat
 	synced, err := s.store.SyncQueue(s.Context(), q)
@@ -54,13 +55,13 @@ func (s *subject) await(what string, done func() bool) {
 }
 
 func queueIsOrdered(s *subject) {
-	s.sync("1", 1, lease.QueueSync{Joins: []lease.Join{s.join("z", 0), s.join("y", 0), s.join("low", -1)}})
-	s.sync("2", 1, lease.QueueSync{Joins: []lease.Join{s.join("x", 0), s.join("high", 5)}})
+	s.sync("1", 1, rules.QueueSync{Joins: []rules.Join{s.join("z", 0), s.join("y", 0), s.join("low", -1)}})
+	s.sync("2", 1, rules.QueueSync{Joins: []rules.Join{s.join("x", 0), s.join("high", 5)}})
 	equal(s, "queue", s.queue(), "high z y x low")
 	row, _ := s.read("q")
 	equal(s, "head", fmt.Sprint(row.Head.Proof, row.Head.Priority), fmt.Sprint(proof("high"), 5))
 
-	s.sync("1", 2, lease.QueueSync{Leaves: []lease.Leave{s.leave("z", 0), s.leave("y", lease.Linger), s.leave("x", 0)}})
+	s.sync("1", 2, rules.QueueSync{Leaves: []rules.Leave{s.leave("z", 0), s.leave("y", rules.Linger), s.leave("x", 0)}})
 	equal(s, "after leaving", s.queue(), "high y x low")
 	for holder, want := range map[string]bool{"y": true, "stranger": false} {
 		for range 2 {
@@ -69,18 +70,18 @@ func queueIsOrdered(s *subject) {
 			equal(s, "withdrawing "+holder, known, want)
 		}
 	}
-	s.sync("1", 3, lease.QueueSync{Leaves: []lease.Leave{s.leave("y", lease.Linger)}})
+	s.sync("1", 3, rules.QueueSync{Leaves: []rules.Leave{s.leave("y", rules.Linger)}})
 	equal(s, "after withdrawing", s.queue(), "high x low")
-	restated := []lease.Join{s.join("y", 0), s.join("low", -1)}
+	restated := []rules.Join{s.join("y", 0), s.join("low", -1)}
 	restated[0].Restated, restated[1].Restated = true, true
-	s.sync("1", 4, lease.QueueSync{Reset: true, Joins: restated})
+	s.sync("1", 4, rules.QueueSync{Reset: true, Joins: restated})
 	equal(s, "after a reset", s.queue(), "high x low")
-	s.sync("1", 5, lease.QueueSync{Joins: []lease.Join{s.join("y", 0)}})
+	s.sync("1", 5, rules.QueueSync{Joins: []rules.Join{s.join("y", 0)}})
 	equal(s, "after coming back", s.queue(), "high x y low")
 }
 
 func claimsRespectTheQueue(s *subject) {
-	s.sync("1", 1, lease.QueueSync{Joins: []lease.Join{s.join("first", 1), s.join("second", 1)}})
+	s.sync("1", 1, rules.QueueSync{Joins: []rules.Join{s.join("first", 1), s.join("second", 1)}})
 	claim := func(holder string, priority int, version int64) bool {
 		w := s.grant("q", holder, version)
 		w.Claim.Priority = priority
@@ -105,50 +106,50 @@ func claimsRespectTheQueue(s *subject) {
 }
 
 func placesMove(s *subject) {
-	s.sync("1", 1, lease.QueueSync{Joins: []lease.Join{s.join("a", 0), s.join("b", 0)}})
-	s.sync("2", 1, lease.QueueSync{Joins: []lease.Join{s.join("a", 0)}})
+	s.sync("1", 1, rules.QueueSync{Joins: []rules.Join{s.join("a", 0), s.join("b", 0)}})
+	s.sync("2", 1, rules.QueueSync{Joins: []rules.Join{s.join("a", 0)}})
 	equal(s, "on both servers", s.queue(), "a b")
-	s.sync("1", 2, lease.QueueSync{Leaves: []lease.Leave{s.leave("a", 0)}})
+	s.sync("1", 2, rules.QueueSync{Leaves: []rules.Leave{s.leave("a", 0)}})
 	equal(s, "after the first server let go", s.queue(), "a b")
-	s.sync("1", 3, lease.QueueSync{Reset: true, Joins: []lease.Join{s.join("c", 0), s.join("b", 0)}})
+	s.sync("1", 3, rules.QueueSync{Reset: true, Joins: []rules.Join{s.join("c", 0), s.join("b", 0)}})
 	equal(s, "after a reset", s.queue(), "a b c")
 }
 
 func lateSyncsAreIgnored(s *subject) {
-	equal(s, "first beat", s.sync("1", 2, lease.QueueSync{Joins: []lease.Join{s.join("a", 0)}}).LastBeat, 0)
+	equal(s, "first beat", s.sync("1", 2, rules.QueueSync{Joins: []rules.Join{s.join("a", 0)}}).LastBeat, 0)
 	for _, beat := range []int64{1, 2} {
-		equal(s, "last beat", s.sync("1", beat, lease.QueueSync{Joins: []lease.Join{s.join("ghost", 0)}}).LastBeat, 2)
+		equal(s, "last beat", s.sync("1", beat, rules.QueueSync{Joins: []rules.Join{s.join("ghost", 0)}}).LastBeat, 2)
 	}
 	equal(s, "queue", s.queue(), "a")
 }
 
 func queuesAreBounded(s *subject) {
-	var joins []lease.Join
-	for i := range lease.MaxCandidates - 1 {
+	var joins []rules.Join
+	for i := range rules.MaxCandidates - 1 {
 		joins = append(joins, s.join(fmt.Sprint(i), 0))
 	}
-	equal(s, "refused", len(s.sync("1", 1, lease.QueueSync{Joins: joins}).Refused), 0)
+	equal(s, "refused", len(s.sync("1", 1, rules.QueueSync{Joins: joins}).Refused), 0)
 	elsewhere := s.join("x", 0)
 	elsewhere.Name += "2"
 	// The same server, whose beat revives its candidates however long that took.
-	refused := s.sync("1", 2, lease.QueueSync{Joins: []lease.Join{s.join("5", 0), s.join("last", 0), s.join("over", 9), elsewhere, s.join("7", 0), s.join("more", 0)}}).Refused
+	refused := s.sync("1", 2, rules.QueueSync{Joins: []rules.Join{s.join("5", 0), s.join("last", 0), s.join("over", 9), elsewhere, s.join("7", 0), s.join("more", 0)}}).Refused
 	slices.Sort(refused)
 	equal(s, "refused", refused, []int{2, 5})
 }
 
 func silentServersLapse(s *subject) {
-	s.sync("silent", 1, lease.QueueSync{Joins: []lease.Join{s.join("orphan", 0)}})
-	s.sync("alive", 1, lease.QueueSync{Joins: []lease.Join{s.join("gone", 0), s.join("unstated", 0), s.join("patient", 0)}})
-	s.sync("alive", 2, lease.QueueSync{Leaves: []lease.Leave{s.leave("gone", lease.Linger)}})
-	s.sync("alive", 3, lease.QueueSync{Reset: true, Joins: []lease.Join{s.join("patient", 0)}})
+	s.sync("silent", 1, rules.QueueSync{Joins: []rules.Join{s.join("orphan", 0)}})
+	s.sync("alive", 1, rules.QueueSync{Joins: []rules.Join{s.join("gone", 0), s.join("unstated", 0), s.join("patient", 0)}})
+	s.sync("alive", 2, rules.QueueSync{Leaves: []rules.Leave{s.leave("gone", rules.Linger)}})
+	s.sync("alive", 3, rules.QueueSync{Reset: true, Joins: []rules.Join{s.join("patient", 0)}})
 	row, snap := s.read("q")
-	if left := row.Head.LapsesAt.Sub(snap.Clock); left <= 0 || left > lease.Linger {
+	if left := row.Head.LapsesAt.Sub(snap.Clock); left <= 0 || left > rules.Linger {
 		s.Fatalf("the head lapses in %v", left)
 	}
 	beat := int64(3)
 	s.await("only the patient candidate is left", func() bool {
 		beat++
-		s.sync("alive", beat, lease.QueueSync{})
+		s.sync("alive", beat, rules.QueueSync{})
 		return s.queue() == "patient"
 	})
 }
@@ -158,8 +159,8 @@ func servicesCooperate(s *subject) {
 	defer one.Close()
 	defer two.Close()
 	ctx, name := s.Context(), s.prefix+"q"
-	ask := func(holder string, priority int) lease.Acquire {
-		return lease.Acquire{Name: name, Holder: holder, Secret: holder, Proposed: true, TTL: time.Minute, Wait: time.Minute, Priority: priority, Preempt: true}
+	ask := func(holder string, priority int) rules.Acquire {
+		return rules.Acquire{Name: name, Holder: holder, Secret: holder, Proposed: true, TTL: time.Minute, Wait: time.Minute, Priority: priority, Preempt: true}
 	}
 	first, err := one.Acquire(ctx, ask("low", 1))
 	s.must(err)
@@ -171,14 +172,14 @@ func servicesCooperate(s *subject) {
 	}()
 	seen, err := one.Watch(ctx, name, first.Cursor(), time.Minute)
 	s.must(err)
-	equal(s, "what the watcher saw", fmt.Sprint(seen.State(), seen.Epoch, len(seen.Queue)), fmt.Sprint(lease.StateRevoked, 1, 1))
-	_, err = one.Renew(ctx, lease.Renew{Name: name, Secret: "low"})
-	if r, ok := errors.AsType[*lease.Refusal](err); !ok || r.Reason != lease.Preempted {
+	equal(s, "what the watcher saw", fmt.Sprint(seen.State(), seen.Epoch, len(seen.Queue)), fmt.Sprint(rules.StateRevoked, 1, 1))
+	_, err = one.Renew(ctx, rules.Renew{Name: name, Secret: "low"})
+	if r, ok := errors.AsType[*rules.Refusal](err); !ok || r.Reason != rules.Preempted {
 		s.Fatalf("renewing a preempted term: %v", err)
 	}
-	_, err = one.Release(ctx, lease.Release{Name: name, Secret: "low"})
+	_, err = one.Release(ctx, rules.Release{Name: name, Secret: "low"})
 	s.must(err)
 	next := <-won
 	s.must(next.Err)
-	equal(s, "the successor", fmt.Sprint(next.Status.Holder, next.Status.Epoch, next.Status.Previous.Outcome), fmt.Sprint("high", 2, lease.Preempted))
+	equal(s, "the successor", fmt.Sprint(next.Status.Holder, next.Status.Epoch, next.Status.Previous.Outcome), fmt.Sprint("high", 2, rules.Preempted))
 }

@@ -3,11 +3,11 @@ package storetest
 import (
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 func writesFollow(s *subject) {
-	following := func(name string, version int64) lease.Write {
+	following := func(name string, version int64) rules.Write {
 		w := s.grant(name, "follower", version)
 		w.Follows = true
 		return w
@@ -27,7 +27,7 @@ func writesFollow(s *subject) {
 func chosenClaimsPass(s *subject) {
 	second := s.join("second", 0)
 	second.Candidate.Preempt, second.Candidate.Slots = true, 7
-	s.sync("1", 1, lease.QueueSync{Joins: []lease.Join{s.join("first", 0), second, s.join("withdrawn", 0)}})
+	s.sync("1", 1, rules.QueueSync{Joins: []rules.Join{s.join("first", 0), second, s.join("withdrawn", 0)}})
 	queues, err := s.store.Queues(s.Context(), []string{s.prefix + "q"})
 	s.must(err)
 	second.Candidate.LapsesAt = queues[0][1].LapsesAt
@@ -46,9 +46,9 @@ func chosenClaimsPass(s *subject) {
 func deletionsRaiseThePruned(s *subject) {
 	first := s.grant("a", "h", 0)
 	first.Record.Epoch = 40
-	first.History = []lease.Slot{{Term: &lease.Ended{Epoch: 39, Holder: "h", Outcome: lease.Released}}}
+	first.History = []rules.HistoryEntry{{Term: &rules.Ended{Epoch: 39, Holder: "h", Outcome: rules.Released}}}
 	s.swap(first)
-	deletion := lease.Write{Record: first.Record, OldVersion: 2, Delete: true, Remark: true, DropHistory: true}
+	deletion := rules.Write{Record: first.Record, OldVersion: 2, Delete: true, Remark: true, DropHistory: true}
 	equal(s, "deleted at another version", s.lands(deletion), false)
 	deletion.OldVersion = 1
 	equal(s, "deleted", s.lands(deletion), true)
@@ -61,7 +61,7 @@ func deletionsRaiseThePruned(s *subject) {
 
 	for {
 		stale := s.grant("a", "h", 0)
-		landing, err := s.store.Swap(s.Context(), lease.Swap{DecidedAt: stale.Record.WrittenAt, Writes: []lease.Write{stale}})
+		landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: stale.Record.WrittenAt, Writes: []rules.Write{stale}})
 		s.must(err)
 		equal(s, "lost, having missed the deletion", landing.Lost, []int{0})
 		if landing.Clock.Sub(stale.Record.WrittenAt) < time.Second {
@@ -89,7 +89,7 @@ func renewalsPassRenewals(s *subject) {
 			other.Extend, other.Record.ExpiresAt = 0, other.Record.WrittenAt
 		}
 		s.swap(other)
-		renewal := lease.Write{Record: remembered.Record, OldVersion: 1, Before: remembered.Record.ExpiresAt, Extend: time.Hour, ExpiryOnly: true}
+		renewal := rules.Write{Record: remembered.Record, OldVersion: 1, Before: remembered.Record.ExpiresAt, Extend: time.Hour, ExpiryOnly: true}
 		equal(s, "an exact renewal landed after a change of "+change, s.lands(renewal), false)
 		renewal.AnyVersion = true
 		equal(s, "landed after a change of "+change, s.lands(renewal), want)

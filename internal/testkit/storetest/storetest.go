@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Run checks a store. open returns an empty one each time.
@@ -72,7 +73,7 @@ func equal[T any](s *subject, what string, got, want T) {
 	}
 }
 
-func (s *subject) read(name string) (lease.Row, lease.Snapshot) {
+func (s *subject) read(name string) (rules.Row, rules.Snapshot) {
 	s.Helper()
 	snap, err := s.store.Read(s.Context(), []string{s.prefix + name})
 	s.must(err)
@@ -81,34 +82,34 @@ func (s *subject) read(name string) (lease.Row, lease.Snapshot) {
 }
 
 // grant is a write that gives the lease to holder for a minute.
-func (s *subject) grant(name, holder string, oldVersion int64) lease.Write {
+func (s *subject) grant(name, holder string, oldVersion int64) rules.Write {
 	_, snap := s.read(name)
-	return lease.Write{
-		OldVersion: oldVersion, Extend: time.Minute, Claim: &lease.Claim{Proof: proof(holder)},
-		Record: &lease.Record{
+	return rules.Write{
+		OldVersion: oldVersion, Extend: time.Minute, Claim: &rules.Claim{Proof: proof(holder)},
+		Record: &rules.Record{
 			Name: s.prefix + name, Version: oldVersion + 1, Epoch: oldVersion + 1, Holder: holder,
-			AcquiredAt: snap.Clock, ExpiresAt: snap.Clock.Add(time.Minute), WrittenAt: snap.Clock, Term: lease.Term{TTL: time.Minute},
+			AcquiredAt: snap.Clock, ExpiresAt: snap.Clock.Add(time.Minute), WrittenAt: snap.Clock, Term: rules.Term{TTL: time.Minute},
 		},
 	}
 }
 
 // swap decides anew if a busy machine has let the decision grow old.
-func (s *subject) swap(writes ...lease.Write) lease.Landing {
+func (s *subject) swap(writes ...rules.Write) rules.Landing {
 	s.Helper()
 	for {
 		_, snap := s.read("")
-		landing, err := s.store.Swap(s.Context(), lease.Swap{DecidedAt: snap.Clock, Floor: snap.Era.Floor, Pruned: snap.Era.Pruned, Writes: writes})
+		landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: snap.Clock, Floor: snap.Era.Floor, Pruned: snap.Era.Pruned, Writes: writes})
 		s.must(err)
-		if landing.Clock.Sub(snap.Clock) < lease.MaxSwapDelay {
+		if landing.Clock.Sub(snap.Clock) < rules.MaxSwapDelay {
 			slices.Sort(landing.Lost)
 			return landing
 		}
 	}
 }
 
-func (s *subject) lands(w lease.Write) bool { return len(s.swap(w).Lost) == 0 }
+func (s *subject) lands(w rules.Write) bool { return len(s.swap(w).Lost) == 0 }
 
-func proof(of string) (p lease.Proof) {
+func proof(of string) (p rules.Proof) {
 	copy(p[:], of)
 	return p
 }
@@ -116,12 +117,12 @@ func proof(of string) (p lease.Proof) {
 var hostileText = []string{`'); DROP TABLE leases; --`, `a\`, `"{x,y}"`, "NULL", `$1 $$ \x00 %s`, "ünï 雪 🙂", `''\'`}
 
 func rowsRoundTrip(s *subject) {
-	var writes []lease.Write
+	var writes []rules.Write
 	for _, text := range hostileText {
 		w := s.grant(text, text, 0)
 		r := w.Record
 		r.Epoch, r.Term.Value, r.Term.Priority = 1<<53-1, text+"\n", -7
-		r.Previous = &lease.Ended{Epoch: 4, Holder: text, EndedAt: r.AcquiredAt, Outcome: lease.Failed, ExitCode: 3, Note: text}
+		r.Previous = &rules.Ended{Epoch: 4, Holder: text, EndedAt: r.AcquiredAt, Outcome: rules.Failed, ExitCode: 3, Note: text}
 		writes = append(writes, w)
 	}
 	landing := s.swap(writes...)
@@ -133,11 +134,11 @@ func rowsRoundTrip(s *subject) {
 		equal(s, "columns", columns(got.Record), columns(w.Record))
 	}
 	unknown, _ := s.read("unknown")
-	equal(s, "an unknown name", *unknown.Record, lease.Record{Name: s.prefix + "unknown"})
+	equal(s, "an unknown name", *unknown.Record, rules.Record{Name: s.prefix + "unknown"})
 }
 
-func columns(r *lease.Record) string {
-	return fmt.Sprintln(r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, lease.Micros(r.AcquiredAt), lease.Micros(r.ExpiresAt), lease.Micros(r.WrittenAt))
+func columns(r *rules.Record) string {
+	return fmt.Sprintln(r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, rules.Micros(r.AcquiredAt), rules.Micros(r.ExpiresAt), rules.Micros(r.WrittenAt))
 }
 
 func versionsAreCompared(s *subject) {
@@ -145,7 +146,7 @@ func versionsAreCompared(s *subject) {
 	s.swap(s.grant("c", "second", 1))
 	landing := s.swap(s.grant("a", "x", 0), s.grant("b", "x", 1), s.grant("c", "x", 1), s.grant("d", "x", 0), s.grant("e", "x", 1))
 	equal(s, "lost", landing.Lost, []int{0, 2, 4})
-	renewals := []lease.Write{s.grant("b", "x", 1), s.grant("c", "second", 2)}
+	renewals := []rules.Write{s.grant("b", "x", 1), s.grant("c", "second", 2)}
 	for i := range renewals {
 		renewals[i].Claim, renewals[i].ExpiryOnly = nil, true
 	}
@@ -162,10 +163,10 @@ func oneWriterWins(s *subject) {
 		var wg sync.WaitGroup
 		for i := range 6 {
 			// Opposite orders would deadlock a store that waited for locks.
-			writes := []lease.Write{s.grant(fmt.Sprint(i%2), "w", version), s.grant(fmt.Sprint(1-i%2), "w", version)}
+			writes := []rules.Write{s.grant(fmt.Sprint(i%2), "w", version), s.grant(fmt.Sprint(1-i%2), "w", version)}
 			wg.Go(func() {
 				_, snap := s.read("")
-				landing, err := s.store.Swap(s.Context(), lease.Swap{DecidedAt: snap.Clock, Writes: writes})
+				landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: snap.Clock, Writes: writes})
 				for k := range writes {
 					if err == nil && !slices.Contains(landing.Lost, k) {
 						winners[(i+k)%2].Add(1)
@@ -186,14 +187,14 @@ func expiryBoundsAWrite(s *subject) {
 	w.Before, w.Extend, w.Record.ExpiresAt = w.Before.Add(time.Hour), 0, w.Before
 	equal(s, "landed before the expiry", s.lands(w), true)
 
-	renewal := lease.Write{Record: w.Record, OldVersion: 2, Before: w.Record.ExpiresAt, Extend: time.Minute, ExpiryOnly: true}
+	renewal := rules.Write{Record: w.Record, OldVersion: 2, Before: w.Record.ExpiresAt, Extend: time.Minute, ExpiryOnly: true}
 	equal(s, "a renewal landed after the expiry", s.lands(renewal), false)
 }
 
 func decisionsGoStale(s *subject) {
-	for _, offset := range []time.Duration{-lease.MaxSwapDelay, time.Hour} {
+	for _, offset := range []time.Duration{-rules.MaxSwapDelay, time.Hour} {
 		w := s.grant("a", "h", 0)
-		landing, err := s.store.Swap(s.Context(), lease.Swap{DecidedAt: w.Record.WrittenAt.Add(offset), Writes: []lease.Write{w}})
+		landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: w.Record.WrittenAt.Add(offset), Writes: []rules.Write{w}})
 		s.must(err)
 		equal(s, fmt.Sprint("lost at ", offset), landing.Lost, []int{0})
 	}
@@ -214,7 +215,7 @@ func grantsAreStamped(s *subject) {
 		before, _ := s.read("a")
 		r := *before.Record
 		r.Version++
-		clock := s.swap(lease.Write{Record: &r, OldVersion: before.Record.Version, Extend: extend, ExpiryOnly: true}).Clock
+		clock := s.swap(rules.Write{Record: &r, OldVersion: before.Record.Version, Extend: extend, ExpiryOnly: true}).Clock
 		want := clock.Add(extend)
 		if extend == time.Second {
 			want = before.Record.ExpiresAt
@@ -226,10 +227,10 @@ func grantsAreStamped(s *subject) {
 }
 
 func historyIsARing(s *subject) {
-	end := func(version int64, from, to int) lease.Write {
+	end := func(version int64, from, to int) rules.Write {
 		w := s.grant("a", "h", version)
 		for n := from; n <= to; n++ {
-			w.History = append(w.History, lease.Slot{Index: n % lease.HistoryKept, Term: &lease.Ended{Epoch: int64(n), Holder: "h", Outcome: lease.Expired}})
+			w.History = append(w.History, rules.HistoryEntry{Index: n % rules.HistoryKept, Term: &rules.Ended{Epoch: int64(n), Holder: "h", Outcome: rules.Expired}})
 		}
 		return w
 	}
@@ -257,14 +258,14 @@ func historyIsARing(s *subject) {
 }
 
 func scansPage(s *subject) {
-	var writes []lease.Write
+	var writes []rules.Write
 	for _, name := range []string{"é", "b", "B", "a/2", "a/1", "hidden", "lapsed", "failed", "job"} {
 		w := s.grant(name, "h", 0)
 		switch r := w.Record; name {
 		case "hidden":
 			r.Hidden = true
 		case "failed":
-			r.Previous = &lease.Ended{Outcome: lease.Failed, EndedAt: r.WrittenAt}
+			r.Previous = &rules.Ended{Outcome: rules.Failed, EndedAt: r.WrittenAt}
 		case "job":
 			r.Schedule = "@daily"
 		case "lapsed":
@@ -303,7 +304,7 @@ func recoveryRaisesTheFloor(s *subject) {
 	done, err := s.store.Recover(s.Context(), time.Minute, true)
 	s.must(err)
 	_, before := s.read("a")
-	equal(s, "an unmoved database", fmt.Sprint(done, before.Moved, before.Era), fmt.Sprint(false, false, lease.Era{}))
+	equal(s, "an unmoved database", fmt.Sprint(done, before.Moved, before.Era), fmt.Sprint(false, false, rules.Era{}))
 
 	_, err = s.store.Recover(s.Context(), time.Minute, false)
 	s.must(err)
@@ -311,7 +312,7 @@ func recoveryRaisesTheFloor(s *subject) {
 	if first.Era.Floor < before.Clock.UnixMicro() || first.Era.GraceUntil.Before(before.Clock.Add(time.Minute)) {
 		s.Fatalf("era %+v after a recovery at %v", first.Era, before.Clock)
 	}
-	landing, err := s.store.Swap(s.Context(), lease.Swap{DecidedAt: first.Clock, Writes: []lease.Write{s.grant("a", "h", 0)}})
+	landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: first.Clock, Writes: []rules.Write{s.grant("a", "h", 0)}})
 	s.must(err)
 	equal(s, "lost under the old floor", landing.Lost, []int{0})
 
