@@ -541,6 +541,7 @@ components:
         schedule: {type: string, description: "Five cron fields, or `@daily` and its kin. Asks for the latest tick up to 30 s from now."}
         timezone: {type: string, description: "An IANA zone; UTC by default. Needs `schedule`."}
         tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: "The scheduled time, at most 5 min ahead. Beside `schedule`, one of its ticks."}
+        asked_ago: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "How long ago the caller first asked, up to 365d. With no `tick`, asks for the tick that was current then. Needs `schedule`."}
         attempts: {type: integer, minimum: 1, maximum: 100, description: How often the tick may be started; 1 by default. Its first grant fixes this.}
         min_hold: {allOf: [{$ref: "#/components/schemas/Duration"}], description: No new term until this long after this one began; up to 24h.}
         lock_delay: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "If this term expires, no new one for this long; up to 24h."}

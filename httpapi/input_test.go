@@ -65,6 +65,7 @@ func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 			"schedule":   {"schedule=0 0 3 * * *", "schedule=0 0 31 2 *", "schedule=@reboot", "schedule=+"},
 			"timezone":   {"timezone=UTC", "schedule=@daily&timezone=Mars/Base", "schedule=@daily&timezone=../../etc/passwd", "schedule=@daily&timezone=Local"},
 			"tick":       {"tick=1700000000", "tick=2020-01-01T03:00:00", "tick=0001-01-01T00:00:00Z", "tick=2020-01-01T03:00:01Z&schedule=@hourly", "tick=9999-01-01T00:00:00Z"},
+			"asked_ago":  {"asked_ago=5", "asked_ago=-1&schedule=@daily", "asked_ago=366d&schedule=@daily"},
 			"attempts":   {"attempts=2", "attempts=0&schedule=@daily", "attempts=101&schedule=@daily"},
 			"min_hold":   {"min_hold=25h"},
 			"lock_delay": {"lock_delay=-1s"},

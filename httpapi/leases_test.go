@@ -208,6 +208,20 @@ func TestALongReplyIsNeverHeldWhole(t *testing.T) {
 	}
 }
 
+func TestADelayedAcquireIsForTheTickOfItsFirstTry(t *testing.T) {
+	onFakeClock(t, func(s *site) {
+		s.do("POST /leases/n/acquire", "schedule=@hourly&asked_ago=90m").is(200, `"tick":"1999-12-31T22:00:00Z"`)
+	})
+}
+
+// After an outage, released clients find their tick by reading all that follows
+// "the one before it is " as a time and a full stop. With other words they would run the wrong tick.
+func TestTheRefusalOfATickOffTheScheduleKeepsTheTextThatReleasedClientsRead(t *testing.T) {
+	t.Parallel()
+	newSite(t).do("POST /leases/n/acquire", "schedule=@hourly&tick=2020-01-01T03:20:00Z").
+		is(400, `"field":"tick"`, `the one before it is 2020-01-01T03:00:00Z."`)
+}
+
 func TestAScheduledLeaseShowsItsTicks(t *testing.T) {
 	onFakeClock(t, func(s *site) {
 		const job = "schedule=0+3+*+*+*&timezone=Europe/Berlin&secret="

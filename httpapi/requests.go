@@ -15,7 +15,7 @@ import (
 // The fields that each route takes.
 var (
 	acquireFields = []string{"holder", "ttl", "secret", "value", "wait", "priority", "preempt",
-		"schedule", "timezone", "tick", "attempts", "min_hold", "lock_delay", "confirm_within", "slots", "once", "retain"}
+		"schedule", "timezone", "tick", "asked_ago", "attempts", "min_hold", "lock_delay", "confirm_within", "slots", "once", "retain"}
 	renewFields   = []string{"secret", "epoch", "ttl", "value", "checkpoint"}
 	renewalFields = append([]string{"name"}, renewFields...)
 	releaseFields = []string{"secret", "epoch", "exit_code", "note", "unstarted", "checkpoint"}
@@ -31,6 +31,7 @@ const defaultLimit = 100
 var (
 	parseSlots  = integerIn(1, rules.MaxSlots)
 	parseRetain = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
+	parseAgo    = durationIn(0, 365*values.Day, "0 to 365d")
 )
 
 // replacement is nil if the field is absent, since an empty one clears what is stored.
@@ -52,6 +53,7 @@ func (in *input) acquire(name string) rules.Acquire {
 		Priority:  get(in, "priority", 0, parsePriority),
 		Preempt:   get(in, "preempt", false, parseBool),
 		Tick:      get(in, "tick", time.Time{}, parseTick),
+		AskedAgo:  get(in, "asked_ago", 0, parseAgo),
 		Attempts:  get(in, "attempts", 0, parseAttempts),
 		MinHold:   get(in, "min_hold", 0, parseHold),
 		LockDelay: get(in, "lock_delay", 0, parseHold),
@@ -68,6 +70,7 @@ func (in *input) acquire(name string) rules.Acquire {
 	a.Schedule, a.Timezone = in.schedule()
 	in.meaningless(a.Preempt && a.Wait == 0, "preempt", "wait")
 	in.meaningless(a.Attempts != 0 && a.Schedule == nil && a.Tick.IsZero(), "attempts", "schedule or tick")
+	in.meaningless(a.AskedAgo != 0 && a.Schedule == nil, "asked_ago", "schedule")
 	in.checkCombination(a)
 	if a.ConfirmWithin > cmp.Or(a.TTL, rules.DefaultTTL) {
 		in.fail(invalid("confirm_within", "must not be longer than the ttl"))
@@ -77,6 +80,7 @@ func (in *input) acquire(name string) rules.Acquire {
 		// hosts that named different instants of one tick would both run.
 		a.Tick = a.Tick.Truncate(time.Second)
 		if nearest := a.Schedule.Latest(a.Tick); !nearest.Equal(a.Tick) {
+			// Released clients read the tick out of this text.
 			in.fail(invalid("tick", "is not one of the schedule's ticks; the one before it is "+nearest.Format(time.RFC3339)))
 		}
 	}

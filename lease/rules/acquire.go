@@ -35,6 +35,8 @@ type Acquire struct {
 	Timezone string
 	Tick     time.Time
 	Attempts int // 0 for one
+	// AskedAgo is how long ago the caller first asked. Schedule means the tick of that time.
+	AskedAgo time.Duration
 
 	MinHold   time.Duration
 	LockDelay time.Duration
@@ -52,7 +54,7 @@ func (a *Acquire) apply(d *Draft) *Refusal {
 	}
 	proof, tick := ProofOf(a.Secret), a.Tick
 	if tick.IsZero() && a.Schedule != nil {
-		tick = a.Schedule.Latest(d.now.Add(earlyAllowance))
+		tick = a.Schedule.Latest(d.now.Add(earlyAllowance - a.AskedAgo))
 	}
 	var refusal *Refusal
 	if d.open() && d.Term.proof == proof {

@@ -164,7 +164,7 @@ func (tb *table) step(t *testing.T, words []string) []string {
 			Priority: num("priority"), Preempt: opts["preempt"] != "", Queued: opts["queued"] != "", Attempts: num("attempts"),
 			MinHold: span(opts["min_hold"]), LockDelay: span(opts["lock_delay"]), ConfirmWithin: span(opts["confirm_within"]),
 			Slots: num("slots"), Once: opts["once"] != "", Retain: span(opts["retain"])}
-		a.Schedule = cron
+		a.Schedule, a.AskedAgo = cron, span(opts["asked_ago"])
 		if at, err := time.Parse("15:04", opts["tick"]); err == nil {
 			a.Tick = at.AddDate(2026, 11, 24)
 		}
