@@ -57,16 +57,22 @@ var goProject = sync.OnceValue(func() string {
 	return dir
 })
 
+var modules = filepath.Join(root, "clients/typescript/node_modules")
+
+// typescriptPackage returns the path of the packed client.
+var typescriptPackage = sync.OnceValue(func() string {
+	installTools()
+	source := copyOf("clients/typescript")
+	check(os.Symlink(modules, source+"/node_modules"))
+	return source + "/" + run(source, "npm pack --silent")
+})
+
 // typescriptProject compiles everything in it with tsc --strict, against the package's own types.
 var typescriptProject = sync.OnceValue(func() string {
-	installTools()
-	source, dir := copyOf("clients/typescript"), copyOf("test/clients/testdata/typescript")
-	modules := filepath.Join(root, "clients/typescript/node_modules")
-	check(os.Symlink(modules, source+"/node_modules"))
-	archive := run(source, "npm pack --silent")
-	run(dir, "npm install --offline --no-audit "+source+"/"+archive)
+	dir := copyOf("test/clients/testdata/typescript")
+	run(dir, "npm install --offline --no-audit "+typescriptPackage())
 
-	check(os.CopyFS(dir+"/test", os.DirFS(source+"/test")))
+	check(os.CopyFS(dir+"/test", os.DirFS(root+"/clients/typescript/test")))
 	write(dir+"/webhook.ts", examples("serverless.md", "ts")[0])
 	write(dir+"/first.ts", strings.Replace(examples("typescript.md", "ts")[0], localServer, "process.env.LEASESVC_URL!", 1))
 	write(dir+"/manual.ts", strings.Join(examples("typescript.md", "ts"), "\n"))

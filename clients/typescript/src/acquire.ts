@@ -85,7 +85,7 @@ export class Acquisition {
 
   /** Proposes a secret, so that retries cannot start a second term. On failure, hands back whatever it has won. */
   async withNewSecret(use: (secret: string) => Promise<Answer<Grant>>): Promise<Answer<Grant>> {
-    const secret = await wire.newSecret();
+    const secret = await wire.randomID();
     this.#mayHaveWon = false;
     try {
       return await use(secret);

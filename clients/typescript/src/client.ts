@@ -103,7 +103,7 @@ export class Client {
   async batch(entries: readonly api.BatchEntry[], options: Abortable = {}): Promise<(Grant | Lease | LeaseError)[]> {
     const requests = await Promise.all(
       entries.map(async (entry) => {
-        const secret = entry.secret ?? (entry.op === "acquire" ? await wire.newSecret() : undefined);
+        const secret = entry.secret ?? (entry.op === "acquire" ? await wire.randomID() : undefined);
         return wire.encode({ ...entry, secret });
       }),
     );

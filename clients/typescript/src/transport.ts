@@ -2,6 +2,7 @@
 
 import { type Build, Call, type CallOptions } from "./call.js";
 import { invalid, type LeaseError, unavailable } from "./errors.js";
+import { fetchFresh, isFromNext } from "./fetch.js";
 import * as time from "./time.js";
 import type { ClientOptions } from "./types.js";
 import { cleanKey, cleanURL, decode, type Request } from "./wire.js";
@@ -83,11 +84,11 @@ export class Transport {
 
     let response: Response, text: string;
     try {
-      // A redirect would turn a POST into a GET, or carry the secret elsewhere.
       const { method, body, path } = request;
-      response = await fetch(url + path, { method, body, headers, redirect: "manual", signal: open.signal });
+      response = await fetchFresh(url + path, { method, body, headers, signal: open.signal });
       text = await response.text();
     } catch (cause) {
+      if (isFromNext(cause)) throw cause;
       const failure = open.signal.aborted ? "did not answer in time" : "could not be reached";
       throw unavailable(request.name, `${url} ${failure}`, cause);
     } finally {
@@ -114,7 +115,7 @@ async function untilSilent(url: string, attempt: Try, open: AbortSignal): Promis
     if (open.aborted) return;
     const probe = time.scope(open, time.PROBE_LIMIT);
     try {
-      await (await fetch(`${url}/healthz`, { redirect: "manual", signal: probe.signal })).text();
+      await (await fetchFresh(`${url}/healthz`, { signal: probe.signal })).text();
       attempt.probed = true;
     } catch {
       silent = probe.signal.aborted;

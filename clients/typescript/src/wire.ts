@@ -121,7 +121,7 @@ export function checkText(field: string, text: unknown): void {
   }
 }
 
-export async function newSecret(): Promise<string> {
+export async function randomID(): Promise<string> {
   // Node 18 has no global `crypto`. The name is a variable so that bundlers for other platforms leave it alone.
   const nodeCrypto = "node:crypto";
   const source = globalThis.crypto ?? ((await import(nodeCrypto)) as { webcrypto: Crypto }).webcrypto;

@@ -97,3 +97,41 @@ scene("a key is read again after a 401, even at the end of a long outage", async
   await assert.rejects(client.acquire(name, { wait: "1h" }), { code: "forbidden" });
   assert.deepEqual(seen, ["Bearer old", "Bearer old", "Bearer new"]);
 });
+
+scene("a cache that ignores every option answers no request", async ({ client, name, intercept }) => {
+  const stored = new Map<string, Response>();
+  for (const route of ["renew", "check"]) {
+    intercept(route, async (pass, { body, headers, cache, signal }) => {
+      assert.ok(cache === "no-store" && signal);
+      assert.match(new Headers(headers).get("Cache-Control")!, /no-cache/);
+      const key = JSON.stringify([route, body, headers]);
+      if (!stored.has(key)) stored.set(key, await pass());
+      return stored.get(key)!.clone();
+    });
+  }
+  const { secret, epoch } = await client.acquire(name);
+  const calls = [() => client.renew(name, secret), () => client.check(name, { epoch })];
+  for (const call of calls) await call();
+  await client.release(name, secret);
+  for (const call of calls) await assert.rejects(call, LostError);
+});
+
+scene("a runtime that refuses the cache option is not given it", async ({ client, name, intercept }) => {
+  const RealRequest = Request;
+  const refuse = (init?: RequestInit) => assert.equal(init?.cache, undefined);
+  intercept("acquire", async (pass, init) => (refuse(init), pass()));
+  globalThis.Request = new Proxy(Request, {
+    construct: (_, [url, init]) => (refuse(init), new RealRequest(url, init)),
+  });
+  try {
+    assert.equal((await client.acquire(name, { retryFor: "0s" })).epoch, 1);
+  } finally {
+    globalThis.Request = RealRequest;
+  }
+});
+
+scene("Next.js gets back the error that keeps a route out of its build", async ({ client, name, intercept }) => {
+  const dynamic = Object.assign(new Error("Dynamic server usage"), { digest: "DYNAMIC_SERVER_USAGE" });
+  intercept("acquire", () => Promise.reject(dynamic));
+  await assert.rejects(client.acquire(name), (error) => error === dynamic);
+});

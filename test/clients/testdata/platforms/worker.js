@@ -1,0 +1,3 @@
+import { hold } from "./hold.js";
+
+export default { fetch: (request, env) => hold(env.LEASESVC_URL, new URL(request.url).pathname) };
