@@ -145,7 +145,7 @@ func (a *api) forget(x *exchange) error {
 	if err := a.read(x, nil).check(); err != nil {
 		return err
 	}
-	return x.replyNothing(a.Service.ForgetAs(x.r.Context(), x.name, x.key.Name))
+	return x.replyNothing(a.Service.Forget(x.r.Context(), x.name, x.key.Name))
 }
 
 // listedBytes is what one entry of a list may take, as a record and as JSON.
@@ -166,7 +166,7 @@ func (a *api) list(x *exchange) error {
 	if err := a.reserve(x, int64(filter.Limit)*listedBytes); err != nil {
 		return err
 	}
-	page, err := a.Service.ListPage(x.r.Context(), filter)
+	page, err := a.Service.List(x.r.Context(), filter)
 	x.tellClock(page.Clock)
 	return x.replyWith(err, func(e *encoder) {
 		e.open('{')

@@ -96,10 +96,10 @@ func (m *Metrics) watch(s *lease.Service) {
 }
 
 // OnRound is for lease.Config.
-func (m *Metrics) OnRound(requests, lostWrites int) {
+func (m *Metrics) OnRound(requests, conflicts int) {
 	m.batch.Observe(float64(requests))
-	if lostWrites > 0 {
-		m.lost.Add(float64(lostWrites))
+	if conflicts > 0 {
+		m.lost.Add(float64(conflicts))
 	}
 }
 

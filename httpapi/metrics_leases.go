@@ -47,9 +47,9 @@ func (a *api) measureLeases(ctx context.Context, scrape *prometheus.Registry, pr
 		}
 	}
 	measureSubset := func(subset lease.Subset, name, help string) error {
-		leases, next, err := a.Service.List(ctx, lease.Filter{Prefixes: prefixes, Subset: subset, Limit: maxScheduledSeries})
-		measure(leases)
-		setGauge(scrape, name, help, one(next != ""))
+		listing, err := a.Service.List(ctx, lease.Filter{Prefixes: prefixes, Subset: subset, Limit: maxScheduledSeries})
+		measure(listing.Leases)
+		setGauge(scrape, name, help, one(listing.Next != ""))
 		return err
 	}
 	if err := measureSubset(lease.Scheduled, "leasesvc_scheduled_leases_truncated", "1 if some scheduled leases have no series here."); err != nil {

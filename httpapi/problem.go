@@ -78,6 +78,8 @@ func (a *api) problemFor(err error) *problem {
 		return unavailable("unavailable", "This server is shutting down. Ask another at once, with the same secret, to keep your place.")
 	case errors.Is(err, lease.ErrUnplaced):
 		return unavailable("unavailable", "This request was withdrawn, or its place in the queue lapsed. Ask again if you still want the lease.")
+	case errors.Is(err, lease.ErrRejected):
+		return unavailable("unavailable", "The database reported an error, which is in the server's log. The outcome is unknown. Try again with the same secret.")
 	case !errors.Is(err, lease.ErrUnavailable):
 		a.Logger.Error("request failed", "error", err)
 	}

@@ -13,12 +13,9 @@ func (s *Service) Revoke(ctx context.Context, r rules.Revoke) (rules.Status, err
 	return s.administer(ctx, "revoke", r.Name, r.Key, &r, "epoch", r.Epoch, "force", r.Force, "to", r.To, "reason", r.Reason)
 }
 
-// Forget is ForgetAs with no key.
-func (s *Service) Forget(ctx context.Context, name string) error { return s.ForgetAs(ctx, name, "") }
-
-// ForgetAs hides a lease that is not in use, and drops its history, output and
+// Forget hides a lease that is not in use, and drops its history, output and
 // schedule. The key's name is for the log.
-func (s *Service) ForgetAs(ctx context.Context, name, key string) error {
+func (s *Service) Forget(ctx context.Context, name, key string) error {
 	_, err := s.administer(ctx, "forget", name, key, rules.Forget{})
 	return err
 }

@@ -50,14 +50,8 @@ type Listing struct {
 	Clock time.Time
 }
 
-// List is ListPage without the clock.
-func (s *Service) List(ctx context.Context, f Filter) (leases []rules.Status, next string, err error) {
-	l, err := s.ListPage(ctx, f)
-	return l.Leases, l.Next, err
-}
-
-// ListPage returns the first leases that the filter keeps.
-func (s *Service) ListPage(ctx context.Context, f Filter) (Listing, error) {
+// List returns the first leases that the filter keeps.
+func (s *Service) List(ctx context.Context, f Filter) (Listing, error) {
 	var l Listing
 	scan := f.scan()
 	for _, prefix := range outermost(f.Prefixes) {

@@ -20,15 +20,6 @@ type Result struct {
 	Err    error
 }
 
-// RenewAll is DoAll for renewals.
-func (s *Service) RenewAll(ctx context.Context, renewals []rules.Renew) ([]Result, error) {
-	requests := make([]rules.Request, len(renewals))
-	for i := range renewals {
-		requests[i] = &renewals[i]
-	}
-	return s.DoAll(ctx, requests)
-}
-
 // DoAll decides any number of *Acquire, *Renew and *Release, none with a wait.
 // Each succeeds or fails by itself, and those for one name apply in order. If
 // none could be decided, the fault is the server's, and is the error.
@@ -43,7 +34,7 @@ func (s *Service) DoAll(ctx context.Context, requests []rules.Request) ([]Result
 	}
 	for _, fault := range []error{ErrUnavailable, ErrOverloaded} {
 		if len(results) > 0 && !slices.ContainsFunc(results, func(r Result) bool { return !errors.Is(r.Err, fault) }) {
-			return nil, fault
+			return nil, results[0].Err
 		}
 	}
 	return results, nil
@@ -73,23 +64,24 @@ func (s *Service) doTogether(ctx context.Context, requests []rules.Request) []Re
 		case *rules.Acquire:
 			calls[i] = s.acquireCall(ctx, *req, batch.Ordinary)
 		case *rules.Renew:
-			calls[i] = &batch.Call{Ctx: ctx, Name: req.Name, Request: req, Class: batch.Urgent}
+			calls[i] = batch.NewCall(ctx, req.Name, req, batch.Urgent)
 		case *rules.Release:
 			calls[i] = releaseCall(ctx, req)
 		}
+		calls[i].Impatient = len(calls) > 1
 	}
-	s.batcher.DoAll(calls)
+	s.batcher.Submit(calls...)
 	results := make([]Result, len(calls))
 	var withdrawals sync.WaitGroup
 	for i, c := range calls {
 		r := &results[i]
-		r.Status, r.Err = c.Result()
+		r.Status, r.Err = c.Await()
 		switch req := requests[i].(type) {
 		case *rules.Acquire:
 			r.Status, r.Err = s.finishAcquire(ctx, req, r.Status, r.Err)
 		case *rules.Release:
 			if mayBeCandidate(req, r.Err) {
-				withdrawals.Go(func() { r.Status, r.Err = s.withdraw(c.Ctx, req) })
+				withdrawals.Go(func() { r.Status, r.Err = s.withdraw(ctx, req) })
 			}
 		}
 	}

@@ -2,20 +2,12 @@ package lease
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease/internal/batch"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
-
-// PruneStore is a Store that can find the leases whose retain has run out.
-type PruneStore interface {
-	// Prunable returns up to limit names whose Mark.PruneAt has passed, and
-	// whether any other's will within the given time.
-	Prunable(ctx context.Context, limit int, within time.Duration) (names []string, soon bool, err error)
-}
 
 const (
 	pruneBatch = 256
@@ -37,7 +29,7 @@ func (s *Service) pruneInBackground(dueSoon bool) {
 	p := &s.pruning
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, can := s.store.(PruneStore); !can || s.cfg.NoBackground || p.running || !dueSoon && time.Now().Before(p.nextAt) {
+	if s.cfg.NoBackground || p.running || !dueSoon && time.Now().Before(p.nextAt) {
 		return
 	}
 	p.running = true
@@ -64,22 +56,28 @@ func (s *Service) Prune(ctx context.Context) error {
 
 // prune reports whether there will be more to do soon.
 func (s *Service) prune(ctx context.Context) (soon bool, err error) {
-	store, ok := s.store.(PruneStore)
-	for stopAt := time.Now().Add(5 * time.Second); ok && time.Now().Before(stopAt); {
+	for stopAt := time.Now().Add(5 * time.Second); time.Now().Before(stopAt); {
 		names, err := write(ctx, s, func(ctx context.Context) (names []string, err error) {
-			names, soon, err = store.Prunable(ctx, pruneBatch, pruneEvery)
+			names, soon, err = s.store.Prunable(ctx, pruneBatch, pruneEvery)
 			return names, err
 		})
 		calls := make([]*batch.Call, len(names))
 		for i, name := range names {
-			calls[i] = &batch.Call{Ctx: ctx, Name: name, Request: rules.Prune{}}
+			calls[i] = batch.NewCall(ctx, name, rules.Prune{}, batch.Ordinary)
+			calls[i].Impatient = true
 		}
-		if s.batcher.DoAll(calls); err != nil || len(names) < pruneBatch {
+		s.batcher.Submit(calls...)
+		anyWritten := false
+		for _, c := range calls {
+			_, err := c.Await()
+			anyWritten = anyWritten || err == nil
+		}
+		if err != nil || len(names) < pruneBatch {
 			return soon, err
 		}
-		if !slices.ContainsFunc(calls, func(c *batch.Call) bool { _, err := c.Result(); return err == nil }) {
+		if !anyWritten {
 			return false, nil // the same names would only come again
 		}
 	}
-	return ok, nil
+	return true, nil
 }

@@ -3,23 +3,17 @@ package lease
 import (
 	"context"
 	"slices"
-	"time"
 
+	"github.com/leasesvc/leasesvc/lease/internal/batch"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // read is Store.Read that first deals with lost history.
 func (s *Service) read(ctx context.Context, names []string) (rules.Snapshot, error) {
 	for {
-		sent := time.Now()
 		snap, err := s.store.Read(ctx, names)
-		if err != nil {
+		if err != nil || !snap.HistoryLost {
 			return snap, err
-		}
-		if !snap.Moved {
-			s.cache.NoteClock(snap.Clock, sent)
-			s.remember(snap)
-			return snap, nil
 		}
 		first, err := s.store.Recover(ctx, s.cfg.FailoverGrace, true)
 		if err != nil {
@@ -32,11 +26,21 @@ func (s *Service) read(ctx context.Context, names []string) (rules.Snapshot, err
 	}
 }
 
-func (s *Service) remember(snap rules.Snapshot) {
-	s.cache.NoteEra(snap.Era)
-	for _, row := range snap.Rows {
-		s.cache.Put(row, snap.Era.Floor)
+// readFor reads all that it takes to decide the items' calls.
+func (s *Service) readFor(items []*batch.Item) (snap rules.Snapshot, err error) {
+	names := make([]string, len(items))
+	for i, it := range items {
+		names[i] = it.Name
 	}
+	err = s.scope.Call(func(ctx context.Context) (err error) {
+		snap, err = s.readRelated(ctx, names, func(i int, row rules.Row, needs *rules.Needs) {
+			for _, c := range items[i].Calls {
+				needs.Add(row, c.Request)
+			}
+		})
+		return err
+	})
+	return snap, err
 }
 
 // readForWaiters reads all that the answers of waiting requests depend on.

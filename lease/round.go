@@ -2,33 +2,87 @@ package lease
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease/internal/batch"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// decision is what a round has decided for one name.
-type decision struct {
-	*batch.Share
-	draft   *rules.Draft
-	decided []*batch.Call // the first of the share's calls, which the draft covers
-	// guessed is set if the row was not read: it was remembered, or taken to be new.
-	guessed bool
-	// unwritten is set if its write was lost, and the answers then needed none.
-	unwritten bool
+// round serves one batch. Plain renewals need no read, so they go beside the rest.
+func (s *Service) round(items []*batch.Item) {
+	var renewing, others []*batch.Item
+	var renewals []rules.PlainRenewal
+	requests := 0
+	for _, it := range items {
+		requests += len(it.Calls)
+		if renewal, plain := rules.AsPlainRenewal(it.Calls[0].Request); plain && len(it.Calls) == 1 && !it.Retried {
+			renewing, renewals = append(renewing, it), append(renewals, renewal)
+		} else {
+			others = append(others, it)
+		}
+	}
+	var renewed sync.WaitGroup
+	defer renewed.Wait()
+	if len(renewing) > 0 {
+		renewed.Add(1)
+		s.scope.Go(func() {
+			defer renewed.Done()
+			s.renew(renewing, renewals)
+		})
+	}
+	conflicts := 0
+	if len(others) > 0 {
+		conflicts = s.readDecideSwap(others)
+	}
+	s.cfg.OnRound(requests, conflicts)
 }
 
-func decideAll(share *batch.Share, row rules.Row, era rules.Era, clock time.Time) decision {
-	d := decision{Share: share, draft: rules.NewDraft(row, era, clock)}
-	for i, c := range share.Calls {
-		if d.draft.Full() {
-			break
+// decision is what a round has decided for one name, if its writes land.
+type decision struct {
+	item    *batch.Item
+	decided int // how many of the first calls
+	writes  []rules.Write
+}
+
+// readDecideSwap finishes the items, and returns how many conflicted.
+func (s *Service) readDecideSwap(items []*batch.Item) (conflicts int) {
+	snap, err := s.readFor(items)
+	if err != nil {
+		for _, it := range items {
+			s.batcher.Finish(it, batch.Outcome{Err: err})
+		}
+		return 0
+	}
+
+	var decisions []decision
+	for i, it := range items {
+		draft := rules.NewDraft(snap.Rows[i], snap.Era, snap.Clock)
+		decided := decideCalls(draft, it.Calls)
+		if s.reportTrouble(draft.Status()); draft.Dirty() {
+			decisions = append(decisions, decision{it, decided, draft.Writes()})
+		} else {
+			s.batcher.Finish(it, batch.Outcome{Answered: decided})
+		}
+	}
+	defer s.pruneInBackground(false)
+	if len(decisions) == 0 {
+		return 0
+	}
+	return s.swap(snap, decisions)
+}
+
+// decideCalls gives calls their provisional answers until the draft is full, and counts them.
+func decideCalls(draft *rules.Draft, calls []*batch.Call) int {
+	for i, c := range calls {
+		if draft.Full() {
+			return i
 		}
 		var refusal *rules.Refusal
-		switch c.Status, refusal = d.draft.Decide(c.Request); {
+		switch c.Status, refusal = draft.Decide(c.Request); {
 		case refusal == nil:
 			c.Err = nil
 		case refusal.Code == rules.Unreadable:
@@ -36,119 +90,89 @@ func decideAll(share *batch.Share, row rules.Row, era rules.Era, clock time.Time
 		default:
 			c.Err = refusal
 		}
-		d.decided = share.Calls[:i+1]
 	}
-	return d
+	return len(calls)
 }
 
-func (d decision) answer() { d.Answer(len(d.decided)) }
+// swap commits the decisions, and answers those that land. The others are made again.
+func (s *Service) swap(snap rules.Snapshot, decisions []decision) (conflicts int) {
+	swap := rules.Swap{DecidedAt: snap.Clock, Era: snap.Era}
+	// Hints make commits take turns, which slow ones cannot afford.
+	if s.pace.slack() == 0 {
+		swap.Server = s.presence.Server()
+	}
+	for _, d := range decisions {
+		swap.Writes = append(swap.Writes, d.writes...)
+	}
+	landed, err := s.commit(func(ctx context.Context) ([]bool, error) { return s.store.Swap(ctx, swap) })
+	for _, d := range decisions {
+		if err != nil {
+			s.batcher.Finish(d.item, failure(err))
+			continue
+		}
+		if slices.Contains(landed[:len(d.writes)], false) {
+			conflicts++
+			s.batcher.Finish(d.item, batch.Outcome{Conflicted: true})
+		} else {
+			s.batcher.Finish(d.item, batch.Outcome{Answered: d.decided})
+			s.announce(d.writes)
+		}
+		landed = landed[len(d.writes):]
+	}
+	return conflicts
+}
 
-// round reads, decides and swaps once for each share.
-func (s *Service) round(shares []*batch.Share) {
-	requests, lost := 0, 0
-	for _, share := range shares {
-		share.DropAbandoned()
-		requests += len(share.Calls)
-	}
-	err := s.scope.Call(func(ctx context.Context) error {
-		decisions, swap, err := s.decideRound(ctx, shares)
-		if err != nil || len(decisions) == 0 {
-			return err
-		}
-		if len(decisions) < len(shares) {
-			for _, d := range decisions {
-				d.Writing = true
-			}
-			s.batcher.Dismiss(shares)
-		}
-		lost, err = s.swap(ctx, decisions, swap)
-		return err
+// renew answers the plain renewals that land. The others are then read and decided, which tells why.
+func (s *Service) renew(items []*batch.Item, renewals []rules.PlainRenewal) {
+	var after rules.Snapshot
+	landed, err := s.commit(func(ctx context.Context) (landed []bool, err error) {
+		landed, after, err = s.store.Renew(ctx, renewals)
+		return landed, err
 	})
-	if err != nil {
-		for _, share := range shares {
-			s.cache.Drop(share.Name)
-			share.Fail()
+	for i, it := range items {
+		switch {
+		case err != nil:
+			s.batcher.Finish(it, failure(err))
+		case landed[i] && renewals[i].Matches(after.Rows[i].Record):
+			row, c := after.Rows[i], it.Calls[0]
+			c.Status, c.Err = rules.NewDraft(row, after.Era, row.Record.WrittenAt).Status(), nil
+			s.batcher.Finish(it, batch.Outcome{Answered: 1})
+		default:
+			s.batcher.Finish(it, batch.Outcome{Conflicted: true})
 		}
 	}
-	s.cfg.OnRound(requests, lost)
 	if err == nil {
 		s.pruneInBackground(false)
 	}
 }
 
-// decideRound answers the shares that need no write, and returns the others.
-func (s *Service) decideRound(ctx context.Context, shares []*batch.Share) (writing []decision, _ rules.Swap, _ error) {
-	clock, era, guessed := s.cache.Guess()
-	// While commits are slow, a read costs far less than a lost swap.
-	slow := s.pace.slack() > 0
-	swap := rules.Swap{DecidedAt: clock, Floor: era.Floor, Pruned: era.Pruned, Quiet: slow, Server: s.presence.Server()}
-	var unread []*batch.Share
-	var names []string
-	var unknown []bool
-	for _, share := range shares {
-		if len(share.Calls) == 0 {
-			continue
-		}
-		if guessed && !slow {
-			if d, ok := s.decideFromCache(share, era, clock); ok {
-				writing = append(writing, d)
-				continue
-			}
-		}
-		unread, names = append(unread, share), append(names, share.Name)
-		unknown = append(unknown, s.cache.Get(share.Name, era).Record == nil)
-	}
-	if len(unread) == 0 {
-		return writing, swap, nil
-	}
-
-	snap, err := s.readRelated(ctx, names, func(i int, row rules.Row, needs *rules.Needs) {
-		for _, c := range unread[i].Calls {
-			needs.Add(row, c.Request)
-		}
+// commit makes a batch of writes, and notes how that went.
+func (s *Service) commit(write func(context.Context) ([]bool, error)) (landed []bool, err error) {
+	began := time.Now()
+	err = s.scope.Call(func(ctx context.Context) (err error) {
+		landed, err = write(ctx)
+		return err
 	})
 	if err != nil {
-		return nil, rules.Swap{}, err
+		s.failedWrites.Add(1)
+	} else if slices.Contains(landed, true) { // or nothing was committed
+		s.pace.note(began)
 	}
-	// Guesses that the read has outdated go again in the next round.
-	writing = slices.DeleteFunc(writing, func(d decision) bool {
-		return !swap.Current(snap.Clock, snap.Era) || d.draft.IsNew() && swap.Pruned != snap.Era.Pruned
-	})
-	swap.DecidedAt, swap.Floor, swap.Pruned = snap.Clock, snap.Era.Floor, snap.Era.Pruned
-	for i, share := range unread {
-		if _, acquires := share.Calls[0].Request.(*rules.Acquire); acquires && unknown[i] {
-			s.cache.NoteUnknown(snap.Rows[i].Record.Version > 0)
-		}
-		d := decideAll(share, snap.Rows[i], snap.Era, snap.Clock)
-		if s.reportTrouble(d.draft.Status()); d.draft.Dirty() {
-			writing = append(writing, d)
-		} else {
-			d.answer()
-		}
-	}
-	return writing, swap, nil
+	return landed, err
 }
 
-// decideFromCache reports whether the share can do without a read: every answer
-// must be a success, since only those have a swap to check them.
-func (s *Service) decideFromCache(share *batch.Share, era rules.Era, clock time.Time) (decision, bool) {
-	// After two losses it may be the guess at the clock that is wrong, and no read-back mends that.
-	if share.Losses() > 1 {
-		return decision{}, false
-	}
-	row := s.cache.Get(share.Name, era)
-	if row.Record == nil {
-		if share.Losses() > 0 || !s.cache.ExpectsNewNames() {
-			return decision{}, false
+// failure is the outcome of a failed write. One that committed nothing can be tried again.
+func failure(err error) batch.Outcome {
+	return batch.Outcome{Err: err, Conflicted: errors.Is(err, ErrRolledBack)}
+}
+
+// announce tells those who care of changes that have landed.
+func (s *Service) announce(writes []rules.Write) {
+	for _, w := range writes {
+		s.waiters.Changed(w.Record.Name)
+		s.logChange(&w)
+		if retain := w.Record.Retain; retain > 0 && retain < pruneEvery && !w.Delete {
+			s.pruneInBackground(true)
 		}
-		row.Record = &rules.Record{Name: share.Name}
 	}
-	// Only a true reading may show that the clock has been set back.
-	if row.Record.WrittenAt.Sub(clock) > rules.MaxSwapDelay ||
-		slices.ContainsFunc(share.Calls, func(c *batch.Call) bool { return !rules.NeedsNoRead(row.Record, c.Request) }) {
-		return decision{}, false
-	}
-	d := decideAll(share, row, era, clock)
-	d.guessed = true
-	return d, !slices.ContainsFunc(d.decided, func(c *batch.Call) bool { return c.Err != nil })
 }

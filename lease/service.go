@@ -9,7 +9,6 @@ import (
 
 	"github.com/leasesvc/leasesvc/lease/internal/batch"
 	"github.com/leasesvc/leasesvc/lease/internal/fault"
-	"github.com/leasesvc/leasesvc/lease/internal/rowcache"
 	"github.com/leasesvc/leasesvc/lease/internal/waiting"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
@@ -18,6 +17,11 @@ import (
 var (
 	// ErrUnavailable means that the request's outcome is unknown.
 	ErrUnavailable = fault.ErrUnavailable
+	// ErrRejected is ErrUnavailable from a database that answered with an error.
+	ErrRejected = fault.ErrRejected
+	// ErrRolledBack is ErrRejected for a batch that committed nothing, for a
+	// reason that may lie with a single row.
+	ErrRolledBack = fault.ErrRolledBack
 	// ErrOverloaded means that the request was turned away undecided.
 	ErrOverloaded = fault.ErrOverloaded
 	// ErrStopping answers a waiting request on a server that is shutting down.
@@ -39,8 +43,8 @@ type Config struct {
 	NoBackground bool
 	// Logger gets a line for each change of holder, each admin's action, and faults.
 	Logger *slog.Logger
-	// OnRound hears of each round: the requests in it and the writes it lost.
-	OnRound func(requests, lostWrites int)
+	// OnRound hears of each round: the requests in it and the writes that conflicted.
+	OnRound func(requests, conflicts int)
 }
 
 // The defaults of Config.
@@ -56,7 +60,6 @@ type Service struct {
 	cfg      Config
 	scope    *fault.Scope
 	batcher  *batch.Batcher
-	cache    rowcache.Cache
 	waiters  *waiting.Waiters
 	presence *waiting.Presence
 	pace     commitPace
@@ -135,7 +138,12 @@ func (s *Service) Counts() Counts {
 
 // decide puts one request through a round.
 func (s *Service) decide(ctx context.Context, name string, req rules.Request, class batch.Class) (rules.Status, error) {
-	return s.batcher.Do(&batch.Call{Ctx: ctx, Name: name, Request: req, Class: class})
+	return s.do(batch.NewCall(ctx, name, req, class))
+}
+
+func (s *Service) do(c *batch.Call) (rules.Status, error) {
+	s.batcher.Submit(c)
+	return c.Await()
 }
 
 // turns bounds the store calls of one kind that are in flight.

@@ -20,9 +20,9 @@ import (
 // link is one server's way to the database, with faults.
 type link struct {
 	lease.Store
-	reads, swaps atomic.Int32
-	down         atomic.Bool
-	syncsFail    atomic.Bool
+	reads, swaps, renews atomic.Int32
+	down                 atomic.Bool
+	syncsFail            atomic.Bool
 	// Set before use: how long a swap takes, a name whose writes never land, and a hook in Withdraw.
 	commitTime time.Duration
 	locked     string
@@ -49,21 +49,29 @@ func (l *link) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.QueueSyn
 	return l.Store.SyncQueue(ctx, q)
 }
 
-func (l *link) Swap(_ context.Context, s rules.Swap) (rules.Landing, error) {
-	l.swaps.Add(1)
+// beforeWrite records a write, and holds it while the link is frozen.
+func (l *link) beforeWrite(names []string) error {
 	l.mu.Lock()
 	gate := l.gate
-	var names []string
-	for _, w := range s.Writes {
-		names = append(names, w.Record.Name)
-	}
 	l.writes = append(l.writes, names)
 	l.mu.Unlock()
 	if gate != nil {
 		<-gate
 	}
 	if l.down.Load() {
-		return rules.Landing{}, errDown
+		return errDown
+	}
+	return nil
+}
+
+func (l *link) Swap(_ context.Context, s rules.Swap) ([]bool, error) {
+	l.swaps.Add(1)
+	var names []string
+	for _, w := range s.Writes {
+		names = append(names, w.Record.Name)
+	}
+	if err := l.beforeWrite(names); err != nil {
+		return nil, err
 	}
 	if i := slices.Index(names, l.locked); i >= 0 {
 		s.Writes = slices.Clone(s.Writes)
@@ -73,6 +81,26 @@ func (l *link) Swap(_ context.Context, s rules.Swap) (rules.Landing, error) {
 	return l.Store.Swap(context.Background(), s)
 }
 
+func (l *link) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+	l.renews.Add(1)
+	var names []string
+	for _, r := range renewals {
+		names = append(names, r.Name)
+	}
+	if err := l.beforeWrite(names); err != nil {
+		return nil, rules.Snapshot{}, err
+	}
+	if i := slices.Index(names, l.locked); i >= 0 {
+		renewals = slices.Clone(renewals)
+		renewals[i].Epoch = 1000
+	}
+	defer time.Sleep(l.commitTime)
+	return l.Store.Renew(context.Background(), renewals)
+}
+
+// trips is the reads, swaps and plain renewals since it was last called.
+func (l *link) trips() [3]int32 { return [3]int32{l.reads.Swap(0), l.swaps.Swap(0), l.renews.Swap(0)} }
+
 func (l *link) Withdraw(ctx context.Context, name string, candidate rules.Proof) (bool, error) {
 	if l.onWithdraw != nil {
 		return false, l.onWithdraw()
@@ -80,7 +108,7 @@ func (l *link) Withdraw(ctx context.Context, name string, candidate rules.Proof)
 	return l.Store.Withdraw(ctx, name, candidate)
 }
 
-// freeze holds every swap, whatever its deadline, until the result is called.
+// freeze holds every write, whatever its deadline, until the result is called.
 func (l *link) freeze() (thaw func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -112,6 +140,11 @@ func twoServers(t *testing.T, cfg lease.Config, test func(t *testing.T, one, two
 		}
 		test(t, servers[0], servers[1])
 	})
+}
+
+// Renew is the service's, and not the store's.
+func (s server) Renew(ctx context.Context, r rules.Renew) (rules.Status, error) {
+	return s.Service.Renew(ctx, r)
 }
 
 func ask(name, who string, wait time.Duration) rules.Acquire {
@@ -194,24 +227,26 @@ func TestRequestsThatArriveDuringARoundShareTheNextCommit(t *testing.T) {
 	})
 }
 
-func TestARememberedRowSavesTheReadButNeverRefuses(t *testing.T) {
+func TestAPlainRenewalIsOneTripOnAServerThatHasNeverSeenItsLease(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
-		one.take("job", "a")
-		time.Sleep(5 * time.Second)
-		st, err := one.Renew(t.Context(), rules.Renew{Name: "job", Secret: "a"})
+		a := ask("job", "a", 0)
+		a.ConfirmWithin, a.Value = 10*time.Second, new("address")
+		_, err := one.Acquire(t.Context(), a)
 		expect(t, err, "ok")
+		same(t, "trips of an acquire", one.trips(), [3]int32{1, 1, 0})
+		time.Sleep(5 * time.Second)
+		st, err := two.Renew(t.Context(), rules.Renew{Name: "job", Secret: "a"})
+		expect(t, err, "ok")
+		same(t, "trips", two.trips(), [3]int32{0, 0, 1})
 		same(t, "G6: the expiry", st.ExpiresAt, time.Now().Add(30*time.Second).UTC())
-		same(t, "reads", one.reads.Load(), 1)
+		same(t, "value and unconfirmed", fmt.Sprint(st.Term.Value, st.Term.Unconfirmed()), fmt.Sprint("address", false))
 
-		// G7: server one remembers a holder that has gone.
-		expect(t, two.give("job", "a"), "ok")
-		same(t, "epoch", one.take("job", "b").Epoch, 2)
-
-		// G1: server two remembers a free lease, and server one a term that is over.
-		_, err = two.Acquire(t.Context(), ask("job", "c", 0))
-		expect(t, err, "held")
-		expect(t, two.give("job", "b"), "ok")
-		expect(t, one.keep("job", "b"), "lost")
+		st, err = two.Renew(t.Context(), rules.Renew{Name: "job", Secret: "a", TTL: time.Minute})
+		expect(t, err, "ok")
+		same(t, "a new TTL", st.Term.TTL, time.Minute)
+		same(t, "trips of a miss", two.trips(), [3]int32{1, 1, 1})
+		expect(t, one.give("job", "a"), "ok")
+		expect(t, two.keep("job", "a"), "lost")
 	})
 }
 
@@ -324,14 +359,14 @@ func TestALockedRowDoesNotHoldUpTheRenewalsSentWithIt(t *testing.T) {
 		one.take("locked", "a")
 		one.take("healthy", "a")
 		one.locked = "locked"
-		from, locked := time.Now(), rules.Renew{Name: "locked", Secret: "a"}
-		results, err := one.RenewAll(t.Context(), []rules.Renew{locked, {Name: "healthy", Secret: "a"}})
+		from, locked := time.Now(), &rules.Renew{Name: "locked", Secret: "a"}
+		results, err := one.DoAll(t.Context(), []rules.Request{locked, &rules.Renew{Name: "healthy", Secret: "a"}})
 		expect(t, err, "ok")
 		expect(t, results[0].Err, lease.ErrUnavailable.Error())
 		expect(t, results[1].Err, "ok")
 		same(t, "answered within 100 ms", time.Since(from) < 100*time.Millisecond, true)
 
-		_, err = one.RenewAll(t.Context(), []rules.Renew{locked, locked})
+		_, err = one.DoAll(t.Context(), []rules.Request{locked, locked})
 		expect(t, err, lease.ErrUnavailable.Error())
 	})
 }

@@ -34,7 +34,7 @@ func TestWhileCommitsAreSlowEachRequestWaitsForAboutOne(t *testing.T) {
 	})
 }
 
-func TestWhileCommitsAreSlowThereIsMoreTimeToConfirmAndToAskAgain(t *testing.T) {
+func TestWhileCommitsAreSlowThereIsMoreTimeToConfirm(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
 		one.commitTime = 3 * time.Second
 		one.take("job", "a")
@@ -43,11 +43,37 @@ func TestWhileCommitsAreSlowThereIsMoreTimeToConfirmAndToAskAgain(t *testing.T) 
 		_, err := one.Acquire(t.Context(), a)
 		expect(t, err, "ok")
 		expect(t, one.keep("other", "a"), "ok")
+	})
+}
 
-		_, err = one.Acquire(t.Context(), ask("job", "b", time.Second))
+func TestWhileCommitsAreSlowACandidateThatAsksAgainKeepsItsPlace(t *testing.T) {
+	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
+		one.commitTime = 6 * time.Second
+		one.take("job", "a")
+		first := one.stand(t.Context(), ask("job", "b", time.Second))
+		two.stand(t.Context(), ask("job", "c", time.Minute))
+		// Both its last try and its next request find the lease being written.
+		start(func() (rules.Status, error) { return rules.Status{}, one.keep("job", "a") })
+		expect(t, (<-first).Err, "held")
+		start(func() (rules.Status, error) { return rules.Status{}, one.keep("job", "a") })
+		one.stand(t.Context(), ask("job", "b", time.Minute))
+		time.Sleep(2 * one.commitTime)
+		same(t, "the queue", two.line("job"), "[b c]")
+	})
+}
+
+// From within, being frozen during a write looks like a slow commit.
+func TestG8ADepartedCandidateLingersNoLongerOnAServerThatWasFrozen(t *testing.T) {
+	twoServers(t, lease.Config{}, func(t *testing.T, one, two server) {
+		two.take("job", "a")
+		one.commitTime = 9 * time.Second
+		one.stand(t.Context(), ask("x", "a", 0))
+		<-one.stand(t.Context(), ask("y", "a", 0))
+		_, err := one.Acquire(t.Context(), ask("job", "b", time.Second))
 		expect(t, err, "held")
-		time.Sleep(rules.Linger + one.commitTime)
-		same(t, "the queue", one.line("job"), "[b]")
+		same(t, "the queue", two.line("job"), "[b]")
+		time.Sleep(rules.Linger)
+		same(t, "the queue after lingering", two.line("job"), "[]")
 	})
 }
 

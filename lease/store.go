@@ -2,7 +2,6 @@ package lease
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
@@ -12,25 +11,38 @@ import (
 // no decisions beyond the conditions that package rules states.
 //
 // A call is given up to AnswerLimit. It should fail within a few seconds if the
-// database cannot be reached, and wait if that is only slow.
-//
-// The interface is released and cannot grow. A new capability has an interface
-// of its own, such as OutputStore, which the Service looks for on its Store.
+// database cannot be reached, and wait if that is only slow. An error that the
+// database itself reports wraps ErrRejected.
 type Store interface {
 	// Read returns the named rows with a clock reading taken during the call.
 	Read(ctx context.Context, names []string) (rules.Snapshot, error)
-	// Swap durably commits those writes whose conditions hold. After an error
-	// other than ErrRolledBack, any of them may have been committed.
-	Swap(ctx context.Context, s rules.Swap) (rules.Landing, error)
-	// Recover raises the epoch floor and starts a grace. With ifMoved it does
-	// so only while Snapshot.Moved holds, and reports whether it did.
-	Recover(ctx context.Context, grace time.Duration, ifMoved bool) (bool, error)
+	// Swap durably commits those writes whose conditions hold, and reports which.
+	// After an error other than ErrRolledBack, any of them may have been committed.
+	Swap(ctx context.Context, s rules.Swap) (landed []bool, err error)
+	// Renew is Swap for plain renewals. In the same trip, after the commit, it
+	// reads their rows, in the same order.
+	Renew(ctx context.Context, renewals []rules.PlainRenewal) (landed []bool, after rules.Snapshot, err error)
+	// Recover raises the epoch floor and starts a grace. With ifLost it does
+	// so only while Snapshot.HistoryLost holds, and reports whether it did.
+	Recover(ctx context.Context, grace time.Duration, ifLost bool) (bool, error)
 
 	// Scan returns visible rows, without their heads. One that cannot be read
 	// has only its columns.
 	Scan(ctx context.Context, s Scan) (Page, error)
-	// History returns ended terms, newest first, without any that cannot be read.
-	History(ctx context.Context, name string, limit int) ([]rules.Ended, error)
+	// Histories returns each lease's ended terms, newest first, without any that cannot be read.
+	Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error)
+	// Prunable returns up to limit names whose Mark.PruneAt has passed, and
+	// whether any other's will within the given time.
+	Prunable(ctx context.Context, limit int, within time.Duration) (names []string, soon bool, err error)
+
+	// SaveOutput replaces the term's output. It then drops all but the latest
+	// OutputsKept and the one with the spared epoch.
+	SaveOutput(ctx context.Context, name string, o Output, spared int64) error
+	// OutputEpochs returns the epochs that have output, newest first.
+	OutputEpochs(ctx context.Context, name string) ([]int64, error)
+	// Output returns the output with that epoch, or for 0 the latest. It has
+	// epoch 0 if there is none.
+	Output(ctx context.Context, name string, epoch int64) (Output, error)
 
 	// Queues returns each lease's live candidates, the first in line first.
 	Queues(ctx context.Context, names []string) ([][]rules.Candidate, error)
@@ -44,10 +56,6 @@ type Store interface {
 	// ends. It may miss any or all of them.
 	Listen(ctx context.Context, hint func(name string))
 }
-
-// ErrRolledBack marks a Swap that committed nothing, for a reason that may lie
-// with a single row.
-var ErrRolledBack = errors.New("rolled back")
 
 // Subset narrows a Scan to rows that have an index of their own. Joined with |,
 // they select the rows that are in both.

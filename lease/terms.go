@@ -13,18 +13,26 @@ import (
 func (s *Service) Acquire(ctx context.Context, a rules.Acquire) (st rules.Status, err error) {
 	deadline := time.Now().Add(a.Wait)
 	a.Queued = false
-	behindOthers := a.Wait > 0 && s.waiters.Precede(&a)
-	if behindOthers {
+	joinsFirst := a.Wait > 0 && s.joinsBeforeAsking(&a)
+	if joinsFirst {
 		st, err = s.acquireFromQueue(ctx, a, nil, deadline)
 	}
 	// A request for which the queue has no room may be the holder's own retry.
-	if !behindOthers || foundNoRoom(err) {
-		st, err = s.batcher.Do(s.acquireCall(ctx, a, batch.Ordinary))
+	if !joinsFirst || foundNoRoom(err) {
+		st, err = s.do(s.acquireCall(ctx, a, batch.Ordinary))
 		if refusal := rules.RefusalOf(err); a.Wait > 0 && refusal.Retryable() {
 			st, err = s.acquireFromQueue(ctx, a, refusal, deadline)
 		}
 	}
 	return s.finishAcquire(ctx, &a, st, err)
+}
+
+// joinsBeforeAsking reports whether a request that may wait skips its first try.
+// That is futile behind other candidates. While commits are slow, it could outlast
+// the place that the caller's last request left.
+func (s *Service) joinsBeforeAsking(a *rules.Acquire) bool {
+	knowsTick := a.Schedule == nil || !a.Tick.IsZero() // or the first try must name it
+	return knowsTick && s.pace.slack() > 0 || s.waiters.Precede(a)
 }
 
 func foundNoRoom(err error) bool {
@@ -37,7 +45,7 @@ func (s *Service) acquireCall(ctx context.Context, a rules.Acquire, class batch.
 	if a.ConfirmWithin > 0 {
 		a.ConfirmWithin += s.pace.slack().Truncate(time.Millisecond)
 	}
-	return &batch.Call{Ctx: ctx, Name: a.Name, Request: &a, Class: class}
+	return batch.NewCall(ctx, a.Name, &a, class)
 }
 
 // finishAcquire hands back a term whose secret the caller will never learn,
@@ -69,28 +77,20 @@ func (s *Service) Renew(ctx context.Context, r rules.Renew) (rules.Status, error
 // Status of a lease that has never had a term has epoch 0.
 func (s *Service) Release(ctx context.Context, r rules.Release) (rules.Status, error) {
 	c := releaseCall(ctx, &r)
-	c.Summon = func() bool { return s.summonSuccessor(&r) }
-	st, err := s.batcher.Do(c)
+	// A candidate that waits here submits it with its own try, so that both share one write.
+	if !s.waiters.PassToFirst(r.Name, c) {
+		s.batcher.Submit(c)
+	}
+	st, err := c.Await()
 	if mayBeCandidate(&r, err) {
-		return s.withdraw(c.Ctx, &r)
+		return s.withdraw(ctx, &r)
 	}
 	return st, err
 }
 
 func releaseCall(ctx context.Context, r *rules.Release) *batch.Call {
 	// A caller that hangs up on its release still means it.
-	return &batch.Call{Ctx: context.WithoutCancel(ctx), Name: r.Name, Request: r, Class: batch.Urgent}
-}
-
-// summonSuccessor wakes the first candidate if that waits on this server, so
-// that the release and the next grant share one write.
-func (s *Service) summonSuccessor(r *rules.Release) bool {
-	if s.waiters.Len() == 0 {
-		return false
-	}
-	_, era, _ := s.cache.Guess()
-	row := s.cache.Get(r.Name, era)
-	return row.Head != nil && s.waiters.Wake(r.Name, row.Head.Proof)
+	return batch.NewCall(context.WithoutCancel(ctx), r.Name, r, batch.Urgent)
 }
 
 // mayBeCandidate reports whether a release was refused because its secret was no term's.
@@ -101,6 +101,7 @@ func mayBeCandidate(r *rules.Release, err error) bool {
 
 // withdraw takes the secret's candidate out of the queue.
 func (s *Service) withdraw(ctx context.Context, r *rules.Release) (st rules.Status, err error) {
+	ctx = context.WithoutCancel(ctx)
 	withdrawn, withdrawErr := write(ctx, s, func(ctx context.Context) (bool, error) {
 		known, err := s.store.Withdraw(ctx, r.Name, rules.ProofOf(r.Secret))
 		if known || err != nil {

@@ -20,39 +20,28 @@ const (
 	slowFor = 30 * time.Second
 )
 
-// commitPace follows how long this server's commits take.
+// commitPace remembers how long this server's last commit took.
 type commitPace struct {
-	mu               sync.Mutex
-	took, tookBefore time.Duration
-	endedAt          time.Time
+	mu      sync.Mutex
+	took    time.Duration
+	endedAt time.Time
 }
 
 func (p *commitPace) note(began time.Time) {
-	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.took, p.tookBefore, p.endedAt = now.Sub(began), p.took, now
+	p.took, p.endedAt = time.Since(began), time.Now()
 }
 
 // slack is what to add to a limit that leaves out the time for commits. It is
 // 0 while those are quick. It allows for two, since one may wait for another.
+// A server that was only frozen has slack too, so it must never lengthen a
+// departed candidate's place, which others wait for (G8).
 func (p *commitPace) slack() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.slackFor(p.took)
-}
-
-// queueSlack is the slack for a candidate's place, which others wait for. One
-// slow commit is not enough, since this server may only have been frozen (G8).
-func (p *commitPace) queueSlack() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.slackFor(min(p.took, p.tookBefore))
-}
-
-func (p *commitPace) slackFor(took time.Duration) time.Duration {
-	if took < slowCommit || time.Since(p.endedAt) > slowFor {
+	if p.took < slowCommit || time.Since(p.endedAt) > slowFor {
 		return 0
 	}
-	return min(2*took, AnswerLimit)
+	return min(2*p.took, AnswerLimit)
 }

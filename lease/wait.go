@@ -26,7 +26,7 @@ func runWaitHook(ctx context.Context) error {
 }
 
 // acquireFromQueue queues a request and asks whenever it might win. It has had
-// the first refusal, or with none it is known to be behind other candidates.
+// the first refusal, or with none it has not asked yet.
 func (s *Service) acquireFromQueue(ctx context.Context, a rules.Acquire, first *rules.Refusal, deadline time.Time) (st rules.Status, err error) {
 	full := &rules.Refusal{Code: rules.QueueFull, Detail: "1,000 candidates are already waiting for this lease. Try again later.", RetryAfter: time.Second}
 	if a.Queued = true; first != nil {
@@ -44,7 +44,7 @@ func (s *Service) acquireFromQueue(ctx context.Context, a rules.Acquire, first *
 
 	place := waiting.Key{Name: a.Queue(), Proof: rules.ProofOf(a.Secret)}
 	// The last try may wait for a commit to the same lease.
-	until := deadline.Add(s.pace.queueSlack())
+	until := deadline.Add(AnswerLimit)
 	joined := s.presence.Join(place, rules.Candidate{Proof: place.Proof, Holder: a.Holder, Priority: a.Priority, Preempt: a.Preempt, Slots: a.Slots}, until)
 	defer func() { s.leaveQueue(w, place, a.Proposed, err) }()
 	if err := joined.Wait(); err != nil {
@@ -55,14 +55,13 @@ func (s *Service) acquireFromQueue(ctx context.Context, a rules.Acquire, first *
 	}
 	s.waiters.Activate(w, first != nil)
 
-	return s.await(ctx, w, deadline, func() (rules.Status, bool, error) {
-		st, err := s.batcher.Do(s.acquireCall(ctx, a, batch.Resumed))
-		refusal := rules.RefusalOf(err)
-		if refusal != nil && refusal.Code == rules.Unplaced {
-			err = ErrUnplaced
-		}
-		return st, !refusal.Retryable(), err
-	})
+	st, err = s.await(ctx, w, deadline,
+		func() *batch.Call { return s.acquireCall(ctx, a, batch.Resumed) },
+		func(_ rules.Status, refusal *rules.Refusal) bool { return refusal.Retryable() })
+	if refusal := rules.RefusalOf(err); refusal != nil && refusal.Code == rules.Unplaced {
+		err = ErrUnplaced
+	}
+	return st, err
 }
 
 // leaveQueue follows a wait that ended with err. The place lingers only for a
@@ -76,7 +75,7 @@ func (s *Service) leaveQueue(w *waiting.Waiter, place waiting.Key, proposed bool
 	var linger time.Duration
 	if proposed && (fault.Is(err) || refusal.Retryable()) {
 		w.NoteRefusal(refusal)
-		linger = w.Linger(s.pace.queueSlack())
+		linger = w.Linger()
 	}
 	left := s.presence.Leave(place, linger)
 	// A caller told "held" must not find itself still in the way.
@@ -87,17 +86,12 @@ func (s *Service) leaveQueue(w *waiting.Waiter, place waiting.Key, proposed bool
 
 // Watch is Get, but waits until the lease exists with another cursor.
 func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Duration) (rules.Status, error) {
-	deadline, class := time.Now().Add(wait), batch.Ordinary
-	try := func() (rules.Status, bool, error) {
-		st, err := s.decide(ctx, name, rules.Get{WithQueue: true}, class)
-		if err != nil {
-			refusal := rules.RefusalOf(err)
-			return st, refusal == nil || refusal.Code != rules.NotFound, err
-		}
-		return st, st.Cursor() != cursor, nil
+	deadline, get := time.Now().Add(wait), rules.Get{WithQueue: true}
+	unchanged := func(st rules.Status, refusal *rules.Refusal) bool {
+		return refusal == nil && st.Cursor() == cursor || refusal != nil && refusal.Code == rules.NotFound
 	}
-	st, done, err := try()
-	if done || wait == 0 {
+	st, err := s.decide(ctx, name, get, batch.Ordinary)
+	if wait == 0 || fault.Is(err) || !unchanged(st, rules.RefusalOf(err)) {
 		return st, err
 	}
 	w, err := s.waiters.Add(name, nil, cursor)
@@ -109,35 +103,45 @@ func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Dura
 		return rules.Status{}, err
 	}
 	s.waiters.Activate(w, true)
-	class = batch.Resumed
-	return s.await(ctx, w, deadline, try)
+	return s.await(ctx, w, deadline, func() *batch.Call { return batch.NewCall(ctx, name, get, batch.Resumed) }, unchanged)
 }
 
-// await tries each time that w is woken, and a last time at the deadline, so
-// that the answer is never an old one.
-func (s *Service) await(ctx context.Context, w *waiting.Waiter, deadline time.Time, try func() (rules.Status, bool, error)) (rules.Status, error) {
+// await makes a call each time that w is woken, while the answer says to go on
+// waiting. It makes a last one at the deadline, so that the answer is never an old one.
+func (s *Service) await(ctx context.Context, w *waiting.Waiter, deadline time.Time,
+	newCall func() *batch.Call, goOn func(rules.Status, *rules.Refusal) bool,
+) (rules.Status, error) {
 	timer := time.NewTimer(time.Until(deadline))
 	defer timer.Stop()
 	for {
+		var calls []*batch.Call
 		select {
+		case release := <-w.Releases():
+			calls = append(calls, release)
 		case <-w.Woken():
 		case <-timer.C:
 		case <-ctx.Done():
 		case <-s.draining.Done():
 		}
-		// Several may be ready, and chance must not choose among them.
-		if ctx.Err() != nil {
-			return rules.Status{}, ErrUnavailable
-		}
-		if s.draining.Err() != nil {
-			return rules.Status{}, ErrStopping
-		}
-		if err := runWaitHook(ctx); err != nil {
+		if err := s.mayTry(ctx); err != nil {
+			s.batcher.Submit(calls...)
 			return rules.Status{}, err
 		}
-		last := !time.Now().Before(deadline)
-		if st, done, err := try(); done || last {
+		last, own := !time.Now().Before(deadline), newCall()
+		s.batcher.Submit(append(calls, own)...)
+		if st, err := own.Await(); last || fault.Is(err) || !goOn(st, rules.RefusalOf(err)) {
 			return st, err
 		}
 	}
+}
+
+// mayTry looks at the reasons to stop waiting in a set order, since several may hold at once.
+func (s *Service) mayTry(ctx context.Context) error {
+	switch {
+	case ctx.Err() != nil:
+		return ErrUnavailable
+	case s.draining.Err() != nil:
+		return ErrStopping
+	}
+	return runWaitHook(ctx)
 }

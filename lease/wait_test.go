@@ -241,13 +241,25 @@ func TestAnIdleServiceAsksTheDatabaseNothing(t *testing.T) {
 	})
 }
 
-func TestAReleaseAndTheNextGrantOnOneServerShareOneTrip(t *testing.T) {
+func TestAReleaseAndTheNextGrantOnOneServerShareOneWrite(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
 		one.take("job", "a")
 		next := one.stand(t.Context(), ask("job", "b", time.Minute))
-		reads, swaps := one.reads.Load(), one.swaps.Load()
+		swaps := one.swaps.Load()
 		expect(t, one.give("job", "a"), "ok")
 		same(t, "epoch", (<-next).Status.Epoch, 2)
-		same(t, "reads and swaps", [2]int32{one.reads.Load() - reads, one.swaps.Load() - swaps}, [2]int32{0, 1})
+		same(t, "swaps", one.swaps.Load()-swaps, 1)
+	})
+}
+
+func TestAReleaseIsMadeThoughTheCandidateThatTakesItMayNotTry(t *testing.T) {
+	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
+		one.take("job", "a")
+		var keyFault error
+		next := one.stand(lease.WithWaitHook(t.Context(), func() error { return keyFault }), ask("job", "b", time.Minute))
+		keyFault = errDown
+		expect(t, one.give("job", "a"), "ok")
+		expect(t, (<-next).Err, errDown.Error())
+		same(t, "epoch", one.take("job", "c").Epoch, 2)
 	})
 }

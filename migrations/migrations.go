@@ -1,7 +1,8 @@
 // Package migrations holds each store's schema and applies it.
 //
-// A released file is never edited. A new one only adds, so that older servers
-// keep working on the newer schema during an upgrade or after a rollback.
+// Tables are in numbered files, and a released one is never edited. The functions
+// for Postgres stand once, in functions.sql. A server works only on the schema of
+// its own release, so a migration stops all the older ones.
 package migrations
 
 import (
@@ -9,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"strings"
 	"time"
 
@@ -20,6 +20,12 @@ import (
 
 //go:embed postgres/*.sql sqlite/*.sql
 var files embed.FS
+
+//go:embed functions.sql
+var postgresFunctions string
+
+// Version is the number of this release's last migration, for both stores.
+const Version = 3
 
 // Conn is one database connection.
 type Conn interface {
@@ -37,6 +43,8 @@ type Schema struct {
 	begin        string
 	versionTable string
 	hasVersion   string
+	// functions follows the last migration of each upgrade.
+	functions string
 }
 
 // Postgres returns the schema for Postgres.
@@ -54,6 +62,7 @@ func Postgres() Schema {
 			END $$;
 			CREATE TABLE IF NOT EXISTS leasesvc.schema_version (version integer NOT NULL);
 			SET LOCAL lock_timeout = '100ms'`,
+		functions:    postgresFunctions,
 		versionTable: "leasesvc.schema_version",
 		hasVersion:   `SELECT count(*) FROM pg_tables WHERE schemaname = 'leasesvc' AND tablename = 'schema_version'`,
 	}
@@ -69,21 +78,23 @@ func SQLite() Schema {
 	}
 }
 
-// ErrBehind is Check's answer for a database that needs migrating.
-var ErrBehind = errors.New("the database's schema is missing or out of date: run 'leasesvc migrate'")
+// The errors for a schema that is not this release's.
+var (
+	ErrBehind = errors.New("the database's schema is missing or out of date: run 'leasesvc migrate'")
+	ErrAhead  = errors.New("the database's schema is from a later release: upgrade this program, or restore a backup to go back")
+)
 
 // Check reports, without taking a lock, whether this release can use the database.
 func (s Schema) Check(c Conn) error {
-	known, err := fs.ReadDir(files, s.dir)
-	if err != nil {
-		return err
-	}
 	version, err := c.QueryInt(s.hasVersion)
 	if err == nil && version > 0 {
 		version, err = s.version(c)
 	}
-	if err == nil && version < len(known) {
+	switch {
+	case err == nil && version < Version:
 		return ErrBehind
+	case err == nil && version > Version:
+		return ErrAhead
 	}
 	return err
 }
@@ -127,16 +138,16 @@ func (s Schema) applyOnce(c Conn) error {
 		return err
 	}
 	// Another server, perhaps a newer one, may have got here first.
-	d, err := &driver{schema: s, conn: c}, s.Check(c)
-	if errors.Is(err, ErrBehind) {
-		err = d.gather()
+	if err := s.Check(c); !errors.Is(err, ErrBehind) {
+		return errors.Join(err, c.Exec("COMMIT"))
 	}
-	if err != nil {
+	d := &driver{schema: s, conn: c}
+	if err := d.gather(); err != nil {
 		return err
 	}
 	// The commit travels with the changes, so that a migrator that is frozen or
 	// far away never sits on their locks.
-	return c.Exec(d.script.String() + "COMMIT")
+	return c.Exec(d.script.String() + s.functions + "COMMIT")
 }
 
 // driver has golang-migrate write the steps that are due into one script. The

@@ -28,7 +28,7 @@ func TestAnUnreadableRowCostsOnlyItsOwnLine(t *testing.T) {
 		says(t, 200, "leasesvc_database_up 1", `leasesvc_lease_trouble{lease="bad",trouble="unreadable"} 1`, `leasesvc_lease_overdue{lease="good"} 0`).
 		omits(t, "leasesvc_unreadable_rows_total 0", `leasesvc_lease_overdue{lease="bad"}`)
 
-	must(t, s.service.Forget(t.Context(), "bad"))
+	must(t, s.service.Forget(t.Context(), "bad", ""))
 	s.visit("GET", "/metrics", "").says(t, 200).omits(t, `lease="bad"`)
 }
 

@@ -5,14 +5,11 @@ package dashboard
 import (
 	"bytes"
 	"embed"
-	"errors"
 	"html/template"
 	"net/http"
 	"net/url"
 	"path"
 	"sync"
-
-	"github.com/leasesvc/leasesvc/lease"
 )
 
 //go:embed templates assets
@@ -53,15 +50,6 @@ type frame struct {
 	Title string
 	// Live pages refresh themselves.
 	Live bool
-}
-
-// ifSupported lets a page do without what its Store cannot give. A store that
-// was written for an earlier release keeps no output, for example.
-func ifSupported(err error) error {
-	if errors.Is(err, lease.ErrUnavailable) || errors.Is(err, lease.ErrOverloaded) {
-		return err
-	}
-	return nil
 }
 
 func render[Page any](w http.ResponseWriter, status int, name string, page Page) error {

@@ -39,11 +39,12 @@ func (p listPage) Example() string {
 // List draws one page of leases. The first begins with the troubled ones.
 func (v Visit) List(s *lease.Service, prefix, after string) error {
 	ctx := v.R.Context()
-	others, next, err := s.List(ctx, lease.Filter{Prefixes: v.Prefixes(prefix), After: after, Limit: pageSize})
+	listing, err := s.List(ctx, lease.Filter{Prefixes: v.Prefixes(prefix), After: after, Limit: pageSize})
 	if err != nil {
 		return err
 	}
-	page := listPage{frame: frame{v, "Leases", true}, Prefix: prefix, After: after, Next: next}
+	page := listPage{frame: frame{v, "Leases", true}, Prefix: prefix, After: after, Next: listing.Next}
+	others := listing.Leases
 	if after == "" {
 		if others, err = page.raiseTroubled(ctx, s, others); err != nil {
 			return err
@@ -99,7 +100,7 @@ func addQueuesAndTerms(ctx context.Context, s *lease.Service, rows []*row) error
 	for i, terms := range histories {
 		rows[i].Recent = newStrip(rows[i], rows[i].endedBefore(terms))
 	}
-	return ifSupported(err)
+	return err
 }
 
 // grouped gives a heading to each prefix that has a job, or more than one lease.

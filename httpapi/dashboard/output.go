@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,10 +26,12 @@ func (o shownOutput) Has(epoch int64) bool { return slices.Contains(o.Kept, epoc
 func readOutput(ctx context.Context, s *lease.Service, name string, epoch int64) (o shownOutput, err error) {
 	o.Epoch = epoch
 	if o.Kept, err = s.OutputEpochs(ctx, name); err != nil || !o.Has(epoch) {
-		return o, ifSupported(err)
+		return o, err
 	}
-	if o.Output, err = s.Output(ctx, name, epoch); err != nil {
-		return shownOutput{}, ifSupported(err) // it may have been dropped just now
+	if o.Output, err = s.Output(ctx, name, epoch); errors.Is(err, lease.ErrUnavailable) || errors.Is(err, lease.ErrOverloaded) {
+		return o, err
+	} else if err != nil {
+		return shownOutput{}, nil // it was dropped just now
 	}
 	o.Text = plainText(o.Text)
 	return o, nil

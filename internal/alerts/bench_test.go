@@ -30,7 +30,7 @@ func BenchmarkSweep(b *testing.B) {
 			CASE WHEN n %% 100 = 0 THEN attention_at WHEN n %% 10 = 1 THEN now() - interval '1 day' END,
 			false, n %% 100 = 0, CASE WHEN n %% 100 = 0 THEN state ELSE '\x%x' END
 		FROM leasesvc.leases, generate_series(1, 999999) n`, new(rules.Record).AppendState(nil)),
-		"INSERT INTO leasesvc.marks (name, format, watched) SELECT name, 0, true FROM leasesvc.leases WHERE scheduled ON CONFLICT DO NOTHING",
+		"INSERT INTO leasesvc.marks (name, watched) SELECT name, true FROM leasesvc.leases WHERE scheduled ON CONFLICT DO NOTHING",
 		"ANALYZE leasesvc.leases, leasesvc.marks")
 	must(b, alerts.Add(ctx, db, alerts.Target{Name: "unused", Prefix: "other/"}))
 	sweeper := alerts.Start(alerts.Config{Store: db, Service: service, Describe: httpapi.LeaseJSON, NoBackground: true})

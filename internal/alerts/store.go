@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -27,7 +26,7 @@ const (
 // Store keeps the targets, what is known of each lease, and the unsent messages.
 // No call takes a lock that a lease's write could wait for.
 type Store interface {
-	lease.HistoryStore
+	Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error)
 	Read(ctx context.Context, names []string) (rules.Snapshot, error)
 
 	// AddTarget reports false if the name is taken, or there are MaxTargets.
@@ -35,7 +34,7 @@ type Store interface {
 	// RemoveTarget also drops its messages. The last target takes all states and
 	// notes with it.
 	RemoveTarget(ctx context.Context, name string) error
-	// AlertOverview is read at one instant.
+	// AlertOverview has targets that are no older than its serial.
 	AlertOverview(ctx context.Context) (Overview, error)
 
 	// ChangedLeases returns the oldest notes and then the polled leases that need

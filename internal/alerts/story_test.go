@@ -69,7 +69,7 @@ func (s *Story) Step(word string) bool {
 	if _, refusal := d.Decide(s.Request(word)); refusal != nil {
 		return false
 	}
-	write := d.AppendWrites(nil)[0]
+	write := d.Writes()[0]
 	s.record = write.Record
 	for _, entry := range write.History {
 		s.history = slices.Insert(s.history, 0, *entry.Term)

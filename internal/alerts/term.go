@@ -41,7 +41,7 @@ func (t *term) hold(ctx context.Context) (bool, error) {
 		t.secret, t.renewedAt = "", time.Time{}
 		if refusal.Code == rules.Unreadable {
 			// No admin can name this lease to repair it.
-			return false, t.service.Forget(ctx, sweeperLease)
+			return false, t.service.Forget(ctx, sweeperLease, "")
 		}
 		return false, nil
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/leasesvc/leasesvc/httpapi"
 	"github.com/leasesvc/leasesvc/internal/alerts"
 	"github.com/leasesvc/leasesvc/internal/keys"
+	"github.com/leasesvc/leasesvc/internal/store"
 	"github.com/leasesvc/leasesvc/internal/store/health"
 	"github.com/leasesvc/leasesvc/lease"
 )
@@ -29,19 +30,6 @@ const (
 	// stopTimeout lets a request that waits for a slow commit get its answer.
 	stopTimeout = lease.AnswerLimit + 2*time.Second
 )
-
-// Store is an open database. It must be the store itself and not a wrapper,
-// since further capabilities are found on it by type assertion.
-type Store interface {
-	lease.Store
-	keys.Store
-	alerts.Store
-	// String says which database this is, without its password.
-	String() string
-	// Connections counts the connections that are busy, and the most allowed.
-	Connections() (busy, limit int)
-	Close()
-}
 
 // Config is the settings of an App. The zero value of each field is usable.
 type Config struct {
@@ -64,7 +52,7 @@ type Config struct {
 // App is the service on its database, behind its handler.
 type App struct {
 	cfg      Config
-	store    Store
+	store    store.Store
 	service  *lease.Service
 	keys     *keys.Ring // nil with NoAuth
 	sweeper  *alerts.Sweeper
@@ -74,7 +62,7 @@ type App struct {
 
 // New takes over the store, which Close closes. It sends nothing to it but one
 // look for alert targets, in the background.
-func New(db Store, cfg Config) *App {
+func New(db store.Store, cfg Config) *App {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, lease.DefaultMaxWaiters)
 	a := &App{cfg: cfg, store: db}

@@ -56,7 +56,7 @@ func TestTheLastTenOutputsAreKeptWithTheLatestFailures(t *testing.T) {
 				t.Errorf("output %d: %+v, %v", asked, o, err)
 			}
 		}
-		must(t, s.Forget(ctx, "job"))
+		must(t, s.Forget(ctx, "job", ""))
 		if epochs, err = s.OutputEpochs(ctx, "job"); err != nil || len(epochs) > 0 {
 			t.Fatalf("after forgetting: %v, %v", epochs, err)
 		}
@@ -78,14 +78,15 @@ func TestADamagedRowIsListedBesideTheOthersAndRepairedAboveItsEpoch(t *testing.T
 		execute(t, url, `DELETE FROM marks; UPDATE leases SET state = substr(state, 1, 3), version = version + 1 WHERE name = 'bad';
 			UPDATE history SET term = substr(term, 1, 3) WHERE name = 'good'`)
 
-		leases, _, err := s.List(ctx, lease.Filter{Prefixes: []string{""}, Limit: 10})
+		listing, err := s.List(ctx, lease.Filter{Prefixes: []string{""}, Limit: 10})
+		leases := listing.Leases
 		if err != nil || len(leases) != 2 || leases[0].Trouble() != rules.TroubleUnreadable || leases[1].Trouble() != "" || s.Counts().UnreadableRows != 1 {
 			t.Fatalf("listed %+v, %v", leases, err)
 		}
 		if terms, err := s.History(ctx, "good", 10); err != nil || len(terms) != 1 {
 			t.Fatalf("a history with a damaged entry: %v, %v", terms, err)
 		}
-		must(t, s.Forget(ctx, "bad"))
+		must(t, s.Forget(ctx, "bad", ""))
 		if st, err := s.Acquire(ctx, rules.Acquire{Name: "bad", Holder: "h", Secret: "new"}); err != nil || st.Epoch != 3 {
 			t.Fatalf("after the repair: %+v, %v", st.Record, err)
 		}
@@ -109,22 +110,22 @@ func TestWatchedLeasesAreThoseExpectedOrPaused(t *testing.T) {
 			_, err := step()
 			must(t, err)
 		}
-		leases, _, err := s.List(ctx, lease.Filter{Prefixes: []string{""}, Subset: lease.Watched, Limit: 10})
+		listing, err := s.List(ctx, lease.Filter{Prefixes: []string{""}, Subset: lease.Watched, Limit: 10})
+		leases := listing.Leases
 		if err != nil || len(leases) != 2 || leases[0].Name != "expected" || leases[1].Name != "paused" {
 			t.Fatalf("listed %+v, %v", leases, err)
 		}
 	})
 }
 
-// A server that remembers a pruned row must not take the name's next row for it.
 func TestG1PruningNeedsNoStepAndNoServerGrantsOverTheNextRow(t *testing.T) {
 	bothStores(t, func(t *testing.T, url string) {
 		ctx, db, other := t.Context(), open(t, url), serve(t, url)
-		stale := lease.NewService(struct{ lease.Store }{db}, lease.Config{}) // which cannot prune
-		defer stale.Close()
-		_, err := stale.Acquire(ctx, rules.Acquire{Name: "event", Holder: "h", Secret: "first", Retain: rules.MinRetain})
+		first := lease.NewService(db, lease.Config{NoBackground: true})
+		defer first.Close()
+		_, err := first.Acquire(ctx, rules.Acquire{Name: "event", Holder: "h", Secret: "first", Retain: rules.MinRetain})
 		must(t, err)
-		_, err = stale.Release(ctx, rules.Release{Name: "event", Secret: "first"})
+		_, err = first.Release(ctx, rules.Release{Name: "event", Secret: "first"})
 		must(t, err)
 		_, err = other.Get(ctx, "event") // any request sets its pruning going
 		must(t, err)
@@ -144,8 +145,7 @@ func TestG1PruningNeedsNoStepAndNoServerGrantsOverTheNextRow(t *testing.T) {
 		}
 		_, err = other.Renew(ctx, rules.Renew{Name: "event", Secret: "second"}) // its second write, as the release was
 		must(t, err)
-		must(t, stale.Ready(ctx)) // for a fresh reading of the clock
-		if _, err = stale.Acquire(ctx, rules.Acquire{Name: "event", Holder: "rival", Secret: "third"}); rules.RefusalOf(err) == nil {
+		if _, err = first.Acquire(ctx, rules.Acquire{Name: "event", Holder: "rival", Secret: "third"}); rules.RefusalOf(err) == nil {
 			t.Fatalf("a rival got %v", err)
 		}
 	})

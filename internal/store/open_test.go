@@ -30,7 +30,7 @@ func execSQLite(t *testing.T, sqliteURL, script string) {
 	must(t, err)
 }
 
-func TestAnOldSchemaIsRefusedWithoutMigratingAndANewerOneIsServed(t *testing.T) {
+func TestAnOldSchemaIsRefusedWithoutMigratingAndSoIsANewerOne(t *testing.T) {
 	t.Parallel()
 	postgres, file := testdb.URL(t), sqliteURL(t)
 	if _, err := store.Open(t.Context(), postgres, store.Options{}); !errors.Is(err, migrations.ErrBehind) {
@@ -39,18 +39,37 @@ func TestAnOldSchemaIsRefusedWithoutMigratingAndANewerOneIsServed(t *testing.T) 
 	if _, err := store.Open(t.Context(), file, store.Options{}); !errors.Is(err, os.ErrNotExist) {
 		t.Fatalf("a missing file: %v", err)
 	}
-	open(t, postgres)
-	open(t, file)
-	testdb.Exec(t, postgres, "UPDATE leasesvc.schema_version SET version = 99", "ALTER TABLE leasesvc.leases ADD COLUMN extra text")
-	execSQLite(t, file, "UPDATE schema_version SET version = 99; ALTER TABLE leases ADD COLUMN extra TEXT")
 	for _, url := range []string{postgres, file} {
-		service := lease.NewService(open(t, url), lease.Config{})
-		defer service.Close()
-		_, err := service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"})
+		running := serve(t, url)
+		_, err := running.Acquire(t.Context(), rules.Acquire{Name: "held", Holder: "h", Secret: "s"})
 		must(t, err)
+		execute(t, url, "UPDATE schema_version SET version = 99")
+
+		for _, migrate := range []bool{true, false} {
+			if _, err := store.Open(t.Context(), url, store.Options{Migrate: migrate}); !errors.Is(err, migrations.ErrAhead) {
+				t.Errorf("opening a newer schema: %v", err)
+			}
+		}
+		_, acquiring := running.Acquire(t.Context(), rules.Acquire{Name: "free", Holder: "h", Secret: "s"})
+		_, renewing := running.Renew(t.Context(), rules.Renew{Name: "held", Secret: "s"})
+		for _, err := range []error{acquiring, renewing, running.Ready(t.Context())} {
+			if !errors.Is(err, lease.ErrRejected) {
+				t.Errorf("a running server on a newer schema: %v", err)
+			}
+		}
 	}
-	if v := testdb.Value[int](t, postgres, "SELECT version FROM leasesvc.schema_version"); v != 99 {
-		t.Fatalf("the version was moved back to %d", v)
+}
+
+func TestTheFunctionsCanBeMadeAnewUnderARunningServer(t *testing.T) {
+	t.Parallel()
+	url := testdb.URL(t)
+	service := serve(t, url)
+	functions, err := os.ReadFile("../../migrations/functions.sql")
+	must(t, err)
+	for range 2 {
+		_, err = service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"})
+		must(t, err)
+		testdb.Exec(t, url, string(functions))
 	}
 }
 
@@ -111,7 +130,7 @@ func TestADamagedRowFailsOnlyItsOwnLease(t *testing.T) {
 
 	fresh := lease.NewService(db, lease.Config{})
 	defer fresh.Close()
-	results, err := fresh.RenewAll(t.Context(), []rules.Renew{{Name: "bad", Secret: "s"}, {Name: "good", Secret: "s"}})
+	results, err := fresh.DoAll(t.Context(), []rules.Request{&rules.Renew{Name: "bad", Secret: "s"}, &rules.Renew{Name: "good", Secret: "s"}})
 	if err != nil || !errors.Is(results[0].Err, lease.ErrUnavailable) || results[1].Err != nil {
 		t.Fatalf("results %+v, %v", results, err)
 	}
@@ -127,10 +146,20 @@ func TestARowThatPostgresRejectsFailsOnlyItsOwnLease(t *testing.T) {
 		must(t, err)
 	}
 	testdb.Exec(t, url, `ALTER TABLE leasesvc.leases ADD CHECK (name <> 'bad' OR version = 1)`)
-	results, err := service.RenewAll(t.Context(), []rules.Renew{{Name: "bad", Secret: "s"}, {Name: "good", Secret: "s"}})
+	results, err := service.DoAll(t.Context(), []rules.Request{&rules.Renew{Name: "bad", Secret: "s"}, &rules.Renew{Name: "good", Secret: "s"}})
 	if err != nil || !errors.Is(results[0].Err, lease.ErrUnavailable) || results[1].Err != nil {
 		t.Fatalf("results %+v, %v", results, err)
 	}
+}
+
+func TestAnErrorOfTheDatabaseIsNotTakenForSilence(t *testing.T) {
+	bothStores(t, func(t *testing.T, url string) {
+		service := serve(t, url)
+		execute(t, url, "ALTER TABLE leases RENAME COLUMN attention_at TO gone")
+		if _, err := service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"}); !errors.Is(err, lease.ErrRejected) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestAManagedPostgresIsServedWithoutWhatItWithholds(t *testing.T) {
@@ -151,7 +180,7 @@ func TestAManagedPostgresIsServedWithoutWhatItWithholds(t *testing.T) {
 		t.Fatalf("log: %s", &log)
 	}
 	testdb.Exec(t, admin.String(), "GRANT EXECUTE ON FUNCTION pg_control_system(), pg_current_wal_lsn() TO PUBLIC")
-	if snap, err := db.Read(t.Context(), nil); err != nil || snap.Moved {
+	if snap, err := db.Read(t.Context(), nil); err != nil || snap.HistoryLost {
 		t.Fatalf("a new permission looks like a failover: %+v, %v", snap, err)
 	}
 	open(t, cluster.URL())

@@ -51,13 +51,13 @@ func TestAnOptionThatCannotWorkIsNamed(t *testing.T) {
 func TestThePoolIsSizedForASlowDatabaseAndOpenedLazily(t *testing.T) {
 	t.Parallel()
 	url := testdb.URL(t)
-	for option, want := range map[string]int{"application_name=a": 16, "pool_max_conns=4": 4} {
+	for option, want := range map[string]int{"application_name=a": 24, "pool_max_conns=4": 4} {
 		if _, limit := open(t, withOption(t, url, option)).Connections(); limit != want {
 			t.Errorf("%s: a limit of %d, want %d", option, limit, want)
 		}
 	}
-	// A slow start may have opened some for the watchdog.
-	if n := testdb.Value[int](t, url, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'a'"); n < 1 || n > 5 {
+	// A slow start may have opened one for probes.
+	if n := testdb.Value[int](t, url, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'a'"); n < 1 || n > 2 {
 		t.Errorf("%d connections are open", n)
 	}
 }

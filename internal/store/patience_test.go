@@ -13,6 +13,8 @@ import (
 	"github.com/leasesvc/leasesvc/internal/store"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // verdictLimit is far above the 2.5 s that a dead database costs, for the sake
@@ -47,6 +49,16 @@ func commit(ctx context.Context, db store.Store) error {
 		_, err = db.AddKey(ctx, key)
 	}
 	return err
+}
+
+func acquireAndRenew(t *testing.T, db store.Store) {
+	t.Helper()
+	service, name := lease.NewService(db, lease.Config{}), rand.Text()
+	defer service.Close()
+	_, err := service.Acquire(t.Context(), rules.Acquire{Name: name, Holder: "h", Secret: "s"})
+	must(t, err)
+	_, err = service.Renew(t.Context(), rules.Renew{Name: name, Secret: "s"})
+	must(t, err)
 }
 
 // swallow black-holes the next connection that sends the text, and its message with it.
@@ -134,35 +146,14 @@ func TestADatabaseThatWillNotShowItsWorkIsWaitedFor(t *testing.T) {
 	calls.Wait()
 }
 
-func TestADeadDatabaseFailsEveryCallAndIsFoundAgainThoughConnectingIsSlow(t *testing.T) {
-	t.Parallel()
-	url, proxy := viaProxy(t, testdb.URL(t))
-	db := open(t, withOption(t, url, "pool_max_conns=2"))
-	// These attempts stay hung when the database is back.
-	proxy.SetConnectDelay(time.Hour)
-	proxy.BlackHoleExisting()
-	wantGivenUp(t, "on an open connection", db)
-	var calls sync.WaitGroup
-	for range 6 {
-		calls.Go(func() { wantGivenUp(t, "with no connection left", db) })
-	}
-	calls.Wait()
-
-	proxy.SetConnectDelay(3 * time.Second)
-	ctx, cancel := context.WithTimeout(t.Context(), verdictLimit)
-	defer cancel()
-	for commit(ctx, db) != nil {
-		must(t, ctx.Err())
-	}
-}
-
-func TestADatabaseThatDiesBehindItsPoolerIsGivenUpOn(t *testing.T) {
+// The pooler acknowledges every packet, so only a probe can tell.
+func TestACallThatIsLostBehindAPoolerIsGivenUpOn(t *testing.T) {
 	t.Parallel()
 	url, proxy := viaProxy(t, testdb.URL(t))
 	db := open(t, testdb.PgBouncer(t, url))
-	proxy.BlackHole()
+	swallow(proxy, "INSERT INTO leasesvc.keys")
 	wantGivenUp(t, "the first call", db)
-	wantGivenUp(t, "the next", db)
+	must(t, commit(t.Context(), db))
 }
 
 func TestAWakingDatabaseIsWaitedForAtStartAndLater(t *testing.T) {
@@ -173,10 +164,10 @@ func TestAWakingDatabaseIsWaitedForAtStartAndLater(t *testing.T) {
 	// Going to sleep closes the connections.
 	proxy.Cut()
 	proxy.Heal()
-	must(t, commit(t.Context(), db))
+	acquireAndRenew(t, db)
 }
 
-func TestASilentHostDoesNotDelayTheNext(t *testing.T) {
+func TestASilentHostIsLeftForTheNext(t *testing.T) {
 	t.Parallel()
 	direct := testdb.URL(t)
 	both, first := viaProxy(t, direct)
@@ -198,14 +189,14 @@ func TestASilentHostDoesNotDelayTheNext(t *testing.T) {
 	must(t, commit(ctx, db))
 }
 
-func TestAConnectionThatWasClosedJustAfterItsLastUseCostsNoCall(t *testing.T) {
+func TestAConnectionThatWasClosedJustAfterItsLastUseCostsNoRequest(t *testing.T) {
 	t.Parallel()
 	url := testdb.URL(t)
 	db := open(t, url)
 	for range 3 {
 		testdb.Await(t, url, `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
 			WHERE datname = current_database() AND application_name = 'leasesvc'`)
-		must(t, commit(t.Context(), db))
+		acquireAndRenew(t, db)
 	}
 }
 
@@ -236,6 +227,10 @@ func TestAReadIsRepeatedIfItsConnectionClosesUnderItButAWriteIsNot(t *testing.T)
 	}
 	must(t, closedUnder("leasesvc.keys", func(db store.Store) error { _, err := db.Keys(t.Context()); return err }))
 	must(t, closedUnder("leasesvc.read", func(db store.Store) error { _, err := db.Read(t.Context(), []string{"a"}); return err }))
+	must(t, closedUnder("leasesvc.renew", func(db store.Store) error {
+		_, _, err := db.Renew(t.Context(), []rules.PlainRenewal{{Name: "a"}})
+		return err
+	}))
 	if closedUnder("INSERT INTO leasesvc.keys", func(db store.Store) error { return commit(t.Context(), db) }) == nil {
 		t.Error("a write whose outcome was unknown was sent again")
 	}

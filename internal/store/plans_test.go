@@ -25,9 +25,8 @@ func TestFindingAQueuesHeadReadsOneCandidateWheneverItWasPlanned(t *testing.T) {
 		const touched = "SELECT pg_stat_get_xact_tuples_returned('leasesvc.candidates_pkey'::regclass) + " +
 			"pg_stat_get_xact_tuples_returned('leasesvc.candidates_order'::regclass)"
 		for _, call := range []string{
-			"read('{q}')",
-			`swap(leasesvc.micros(leasesvc.clock()), 1000000, 0, '{q}', '{}', '{}',
-				'{"(1,7,,1,1,1,1,1,,f,f,1,1,1,1,1,0,t)"}', false, true, '{}', '{}', 'sixteen bytes or more')`,
+			"read(('', 0, 0), '{q}')",
+			`swap(('', 0, 0), leasesvc.clock(), '1 second', 0, 0, '', '[{"name": "q", "queue": "q", "claim": "stranger", "queued": true}]', NULL)`,
 		} {
 			var before, after int
 			_, err = conn.Exec(ctx, "BEGIN")

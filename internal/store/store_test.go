@@ -118,13 +118,13 @@ func TestAFilteredListStopsScanningAndSaysWhereToGoOn(t *testing.T) {
 		}
 
 		filter := lease.Filter{Prefixes: []string{""}, Limit: 10}
-		leases, next, err := service.List(t.Context(), filter)
-		if want := fmt.Sprint("n", 100000+lease.ScanLimit-1); err != nil || len(leases) != 0 || next != want {
-			t.Fatalf("%s: first page: %d leases, next %q, %v; want none, and %q", name, len(leases), next, err, want)
+		page, err := service.List(t.Context(), filter)
+		if want := fmt.Sprint("n", 100000+lease.ScanLimit-1); err != nil || len(page.Leases) != 0 || page.Next != want {
+			t.Fatalf("%s: first page: %d leases, next %q, %v; want none, and %q", name, len(page.Leases), page.Next, err, want)
 		}
-		filter.After = next
-		if leases, next, err = service.List(t.Context(), filter); err != nil || len(leases) != 1 || next != "" {
-			t.Fatalf("%s: second page: %d leases, next %q, %v", name, len(leases), next, err)
+		filter.After = page.Next
+		if page, err = service.List(t.Context(), filter); err != nil || len(page.Leases) != 1 || page.Next != "" {
+			t.Fatalf("%s: second page: %d leases, next %q, %v", name, len(page.Leases), page.Next, err)
 		}
 	}
 }

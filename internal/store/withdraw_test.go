@@ -17,7 +17,7 @@ func TestAGrantThatOverlapsAWithdrawalDoesNotLand(t *testing.T) {
 	candidate := rules.Candidate{Proof: rules.Proof{1}, Holder: "h"}
 	_, err := db.SyncQueue(ctx, rules.QueueSync{Server: "s", Beat: 1, Joins: []rules.Join{{Name: "q", Candidate: candidate, For: time.Minute}}})
 	must(t, err)
-	testdb.Exec(t, url, "UPDATE leasesvc.servers SET alive_until = now() + '1 hour'")
+	testdb.Exec(t, url, "UPDATE leasesvc.servers SET alive_until = now() + '5 seconds'")
 
 	withdrawal, err := pgx.Connect(ctx, url)
 	must(t, err)
@@ -27,11 +27,11 @@ func TestAGrantThatOverlapsAWithdrawalDoesNotLand(t *testing.T) {
 
 	snap, err := db.Read(ctx, nil)
 	must(t, err)
-	landing, err := db.Swap(ctx, rules.Swap{DecidedAt: snap.Clock, Writes: []rules.Write{{
+	landed, err := db.Swap(ctx, rules.Swap{DecidedAt: snap.Clock, Writes: []rules.Write{{
 		Record: &rules.Record{Name: "q", Version: 1, Epoch: 1, Holder: "h", WrittenAt: snap.Clock},
-		Extend: time.Minute, Claim: &rules.Claim{Proof: candidate.Proof, Queued: true},
+		Claim:  &rules.Claim{Proof: candidate.Proof, Queued: true},
 	}}})
-	if err != nil || len(landing.Lost) != 1 {
-		t.Fatalf("the grant should lose without waiting: %+v, %v", landing, err)
+	if err != nil || landed[0] {
+		t.Fatalf("the grant should conflict without waiting: %v, %v", landed, err)
 	}
 }

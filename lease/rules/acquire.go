@@ -80,7 +80,7 @@ func (a *Acquire) repeat(d *Draft) *Refusal {
 	}
 	// Asking again does not show that the caller has heard of its grant.
 	if d.Term.unconfirmed && a.ConfirmWithin > 0 {
-		d.edit()
+		d.requireCommit()
 		d.extendBy(min(a.ConfirmWithin, d.Term.TTL))
 		return nil
 	}
@@ -157,7 +157,7 @@ func (d *Draft) refuseReserved() *Refusal {
 }
 
 func (a *Acquire) begin(d *Draft, proof Proof, tick time.Time) {
-	d.change()
+	d.requireCommit()
 	d.Epoch = d.nextEpoch()
 	d.Holder, d.AcquiredAt, d.Hidden, d.AvailableAt = a.Holder, d.now, false, time.Time{}
 	d.Term = Term{
@@ -179,7 +179,7 @@ func (a *Acquire) begin(d *Draft, proof Proof, tick time.Time) {
 	}
 	d.extendBy(min(cmp.Or(a.ConfirmWithin, d.Term.TTL), d.Term.TTL))
 	d.write.Claim = new(a.claim(proof))
-	d.write.Claim.Chosen = d.Handover != nil && d.Handover.proof == proof
+	d.write.Claim.Chosen = d.Handover != nil && d.Handover.Proof == proof
 	d.Handover = nil
 }
 

@@ -17,7 +17,7 @@ func (d *Draft) rewind() {
 		}
 		return t.Add(-step)
 	}
-	d.change()
+	d.requireCommit()
 	d.AcquiredAt, d.ExpiresAt, d.AvailableAt = earlier(d.AcquiredAt, d.now), back(d.ExpiresAt), back(d.AvailableAt)
 	d.dueAt = earlier(d.dueAt, d.tickAfter(later(d.now, d.lastTick.at)))
 	if d.Paused != nil && d.Paused.Since.After(d.now) {
@@ -50,7 +50,7 @@ func (d *Draft) clearFutureDates() {
 	if d.Epoch > d.era.Floor || !d.datedAhead(later(d.now, FromMicros(d.era.Floor))) {
 		return
 	}
-	d.change()
+	d.requireCommit()
 	if d.lastTick.at.After(d.now) {
 		d.lastTick = tickState{}
 	}

@@ -12,22 +12,16 @@ import (
 // the row's size. The order of the fields is format 1, and can never change.
 // Newer fields follow it, in the extension.
 
-var (
-	// ErrDamaged is the error for stored state that no release wrote.
-	ErrDamaged = errors.New("stored lease state is damaged")
-	// ErrLaterFormat is the error for a row with a rule that this release lacks.
-	ErrLaterFormat = errors.New("stored lease state needs a later release")
-)
+var errDamaged = errors.New("stored lease state is damaged")
 
-// outcomeCodes gives each outcome its stored number. It cannot grow, since
-// released servers take an unknown number for damage.
+// outcomeCodes gives each outcome its stored number.
 var outcomeCodes = []Outcome{"", Released, Failed, Expired, Revoked, Preempted, Unstarted}
 
 // AppendState appends the fields that have no column of their own.
 func (r *Record) AppendState(b []byte) []byte {
 	c := codec{buf: b}
 	c.record(r)
-	return append(appendExtension(c.buf, r.extension()), r.laterTail...)
+	return appendExtension(c.buf, r.extension())
 }
 
 // ReadState is the inverse of AppendState. Set the columns first. After an
@@ -149,7 +143,7 @@ func number[T ~int | ~int64](c *codec, v *T) {
 	}
 	x, size := binary.Varint(c.buf)
 	if size <= 0 {
-		c.err = ErrDamaged
+		c.err = errDamaged
 		return
 	}
 	*v, c.buf = T(x), c.buf[size:]
@@ -158,7 +152,7 @@ func number[T ~int | ~int64](c *codec, v *T) {
 // within returns n, or notes the damage and returns 0 if it is out of range.
 func (c *codec) within(n, most int) int {
 	if n < 0 || n > most {
-		c.err = ErrDamaged
+		c.err = errDamaged
 		return 0
 	}
 	return n

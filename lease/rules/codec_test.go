@@ -1,10 +1,10 @@
 package rules
 
 import (
-	"bytes"
 	"encoding/hex"
 	"errors"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 )
@@ -46,17 +46,6 @@ func TestTheStoredFormatNeverChanges(t *testing.T) {
 	}
 }
 
-func TestStateFromALaterReleaseSurvivesAWrite(t *testing.T) {
-	tb := newTable()
-	if err := tb.record.ReadState(append(tb.record.AppendState(nil), "future"...)); err != nil {
-		t.Fatal(err)
-	}
-	_, _ = tb.play(&Acquire{Holder: "h", Secret: "s"})
-	if state := tb.record.AppendState(nil); tb.record.Epoch != 1 || !bytes.HasSuffix(state, []byte("future")) {
-		t.Fatalf("state %q", state)
-	}
-}
-
 func extendedRecord() *Record {
 	r := fullRecord()
 	r.Version, r.Holder = 77, "h"
@@ -82,7 +71,7 @@ func TestFormat2IsFormat1WithAnExtension(t *testing.T) {
 		t.Fatalf("read as %+v, %v", read, err)
 	}
 	for n := len(storedState)/2 + 1; n < len(stored); n++ {
-		if err := new(Record).ReadState(stored[:n]); !errors.Is(err, ErrDamaged) {
+		if err := new(Record).ReadState(stored[:n]); !errors.Is(err, errDamaged) {
 			t.Fatalf("the first %d bytes gave %v", n, err)
 		}
 	}
@@ -99,24 +88,15 @@ func TestNotesOnATermDoNotOutliveAnOlderServersWrite(t *testing.T) {
 	}
 }
 
-func TestALaterReleasesNotesAreCarriedAndItsRulesFailClosed(t *testing.T) {
-	note := appendField(nil, 99, part{text: "note"})
-	tb := newTable()
-	if err := tb.record.ReadState(appendExtension(tb.record.AppendState(nil), note)); err != nil {
-		t.Fatal(err)
-	}
-	_, _ = tb.play(&Pause{})
-	if !bytes.HasSuffix(tb.record.AppendState(nil), note) {
-		t.Error("the note was lost")
-	}
-
-	tb = newTable()
-	if err := tb.record.ReadState(appendExtension(tb.record.AppendState(nil), appendField(nil, tagFormat, part{n: 3}))); !errors.Is(err, ErrLaterFormat) {
-		t.Fatal(err)
-	}
-	for _, req := range []Request{&Acquire{Holder: "h", Secret: "s"}, Forget{}} {
-		if _, refusal := tb.play(req); refusal == nil || refusal.Code != Unreadable || tb.wrote {
-			t.Errorf("%T: %v, wrote: %v", req, refusal, tb.wrote)
+func TestStateThatNoReleaseWroteIsDamaged(t *testing.T) {
+	plain, extended := fullRecord().AppendState(nil), extendedRecord().AppendState(nil)
+	for what, state := range map[string][]byte{
+		"an unknown tag":            appendExtension(slices.Clone(plain), appendField(nil, 99, part{text: "note"})),
+		"bytes after format 1":      append(plain, "junk"...),
+		"bytes after the extension": append(extended, 0),
+	} {
+		if err := new(Record).ReadState(state); !errors.Is(err, errDamaged) {
+			t.Errorf("%s: %v", what, err)
 		}
 	}
 }

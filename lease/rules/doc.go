@@ -3,7 +3,7 @@
 // answer. The comment of package lease explains the protocol.
 //
 // [NewDraft] starts from a stored row, [Draft.Decide] applies requests to it in
-// turn, and [Draft.AppendWrites] gives what must be committed before they are answered.
+// turn, and [Draft.Writes] gives what must be committed before they are answered.
 // Requests are taken as valid, since the HTTP layer checks ranges and text.
 //
 // # Adding a rule
@@ -13,11 +13,12 @@
 //   - A new kind of request is a type with an apply method, as in pause.go.
 //   - A new reason to refuse a term is a step in Acquire.obstacle. If it should
 //     bar a name's slots as well, it is also a step in Acquire.applyToSlots.
-//   - A rule calls Draft.change before it alters the row, which makes a commit due.
+//   - A rule calls Draft.requireCommit before it alters the row.
 //   - A rule that needs more than its own row asks for that in related.go.
 //   - A change that time alone makes goes in [NewDraft].
-//   - A new stored field gets a tag in extension.go. If a server that ignored it
-//     could grant wrongly, [Record.Mark] must say so.
+//   - A new stored field gets a tag in extension.go, and a migration, which
+//     stops the servers that do not know it.
+//   - Most renewals never meet a Draft: see [PlainRenewal].
 //
 // These are the server's parts. Programs that use leases want clients/go.
 package rules

@@ -21,10 +21,11 @@ type Draft struct {
 	head, storedHead *Candidate
 	related          *Related
 
-	write     Write
-	dirty     bool
-	lapsed    bool // its Retain has run out
-	forgotten bool
+	write      Write
+	dirty      bool
+	lapsed     bool // its Retain has run out
+	doubtsMark bool // the stored row does not tell what its mark is
+	forgotten  bool
 
 	slots       []*Draft // made when they are first needed
 	writtenSlot *Draft
@@ -40,7 +41,7 @@ func NewDraft(row Row, era Era, clock time.Time) *Draft {
 	d := &Draft{
 		Record: r, stored: r, clock: clock, now: clock, era: era, head: row.Head, storedHead: row.Head,
 		related: cmp.Or(row.Related, &unrelated),
-		write:   Write{OldVersion: r.Version, ExpiryOnly: true},
+		write:   Write{OldVersion: r.Version},
 	}
 	if r.unreadable == nil && r.WrittenAt.Sub(clock) > maxClockRetreat {
 		d.rewind()
@@ -52,13 +53,13 @@ func NewDraft(row Row, era Era, clock time.Time) *Draft {
 	switch {
 	case !d.open():
 	case d.now.Before(d.ExpiresAt):
-		d.write.Before = d.ExpiresAt
+		d.write.LiveUntil = d.ExpiresAt
 	default:
-		d.copyRecord()
+		d.cloneRecord()
 		d.expire()
 	}
 	if p := d.Paused; p != nil && !p.Until.IsZero() && !d.now.Before(p.Until) {
-		d.copyRecord()
+		d.cloneRecord()
 		d.endPause(p.Until)
 	}
 	d.followHandover()
@@ -86,12 +87,6 @@ func (d *Draft) Decide(req Request) (Status, *Refusal) {
 // Status is the lease as the draft has it.
 func (d *Draft) Status() Status { return Status{Record: d.Record, Now: d.now} }
 
-// Head is the first candidate, as it was given to NewDraft.
-func (d *Draft) Head() *Candidate { return d.storedHead }
-
-// IsNew reports whether the lease had no row.
-func (d *Draft) IsNew() bool { return d.write.OldVersion == 0 }
-
 // Dirty reports whether the answers so far need a commit.
 func (d *Draft) Dirty() bool { return d.dirty }
 
@@ -101,13 +96,12 @@ func (d *Draft) Full() bool {
 	return d.forgotten || d.write.Delete || d.writtenSlot != nil || d.write.Claim != nil && !d.open()
 }
 
-// AppendWrites adds what makes the draft true: its row, and perhaps one slot's.
-func (d *Draft) AppendWrites(writes []Write) []Write {
-	writes = append(writes, d.ownWrite())
+// Writes is what makes the draft true: its row, and perhaps one slot's.
+func (d *Draft) Writes() []Write {
+	writes := []Write{d.ownWrite()}
 	if d.writtenSlot != nil {
-		w := d.writtenSlot.ownWrite()
-		w.Follows = true
-		writes = append(writes, w)
+		writes = append(writes, d.writtenSlot.ownWrite())
+		writes[1].Follows = true
 	}
 	return writes
 }
@@ -115,32 +109,30 @@ func (d *Draft) AppendWrites(writes []Write) []Write {
 func (d *Draft) ownWrite() Write {
 	w := d.write
 	w.Record = d.Record
-	// The note that a term is unconfirmed holds for one version: see extension.go.
-	w.ExpiryOnly = w.ExpiryOnly && !d.Term.unconfirmed
-	w.Remark = w.Remark || !w.ExpiryOnly && (d.stored.Mark() != Mark{} || d.Mark() != Mark{})
 	// A name that has had no term is listed only while it is expected, paused or has slots.
 	w.Record.Hidden = !d.exists()
+	// Plain renewals leave the mark behind the row, so it is written even if it seems unchanged.
+	switch mark := d.Mark(); {
+	case w.Delete:
+		w.Mark = &Mark{}
+	case d.doubtsMark || mark != Mark{} || d.stored.Mark() != Mark{}:
+		w.Mark = &mark
+	}
 	return w
 }
 
-// copyRecord leaves the old record to the answers that already show it.
-func (d *Draft) copyRecord() {
+// cloneRecord makes the next version, and leaves the old record to the answers that already show it.
+func (d *Draft) cloneRecord() {
 	r := *d.Record
-	r.Version = versionAfter(d.write.OldVersion, d.era.Pruned)
+	r.Version = cmp.Or(d.write.OldVersion, d.era.Pruned) + 1
 	r.WrittenAt = d.now
 	d.Record = &r
 }
 
-// edit must precede an answer that needs a commit, and a change of the expiry.
-func (d *Draft) edit() {
-	d.copyRecord()
+// requireCommit must precede any change, and any answer that needs a commit.
+func (d *Draft) requireCommit() {
+	d.cloneRecord()
 	d.dirty = true
-}
-
-// change must precede any other change.
-func (d *Draft) change() {
-	d.edit()
-	d.write.ExpiryOnly = false
 }
 
 // endTerm closes the open term. A revocation overrides the outcome.
@@ -161,8 +153,7 @@ func (d *Draft) endTerm(outcome Outcome, at time.Time, released bool) *Ended {
 	if t.minHold > 0 {
 		d.AvailableAt = d.AcquiredAt.Add(t.minHold)
 	}
-	d.write.History = append(d.write.History, HistoryEntry{Index: int(d.ended % HistoryKept), Term: e})
-	d.write.ExpiryOnly, d.write.Extend = false, 0
+	d.write.History = append(d.write.History, HistoryEntry{Position: int(d.ended % HistoryKept), Term: e})
 	d.ended++
 	d.Previous, d.Term, d.Holder = e, Term{}, ""
 	d.AcquiredAt, d.ExpiresAt = time.Time{}, time.Time{}

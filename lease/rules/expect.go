@@ -41,7 +41,7 @@ func (e *Expect) apply(d *Draft) *Refusal {
 	if e.Held && d.slotsUsed > 0 && d.Epoch == 0 {
 		return d.refuse(Conflict, "Only the slots of this name are ever held. Expect one of those, such as "+SlotName(d.Name, 0)+".")
 	}
-	d.change()
+	d.requireCommit()
 	old := d.Expectation
 	restarts := old == nil || old.Held != e.Held
 	if e.Held {
@@ -61,7 +61,7 @@ func (e *Expect) drop(d *Draft) *Refusal {
 	if refusal := (Get{}).apply(d); refusal != nil {
 		return refusal
 	}
-	d.change()
+	d.requireCommit()
 	if e.Group == "" || d.Expectation != nil && d.Expectation.Group == e.Group {
 		d.dropExpectation()
 	}

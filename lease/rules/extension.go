@@ -11,16 +11,15 @@ import (
 // tagged fields in the wire format of protocol buffers. A row that needs none
 // of the fields has no extension.
 //
-// A server that knows only format 1 carries the extension along while it changes
-// the rest. So a field that describes one term or tick names it, and is dropped
-// when it is read beside another.
+// Some rows were written by a server that knew only format 1, and carried the
+// extension along while it changed the rest. So a field that describes one term
+// or tick names it, and is dropped when it is read beside another.
 const format = 2
 
 // The tags of the extension's fields, each with its parts. A part is a number
 // or a text, tagged with its position. No tag or position is ever reused.
 const (
-	tagFormat      = 1  // a format above 2, which the row's writer must know
-	tagUnconfirmed = 2  // the row's version: any later write may have been a renewal
+	tagUnconfirmed = 2  // the row's version: a plain renewal raises that, and so confirms the term
 	tagRevocation  = 3  // epoch, reason, key, forced; one field for each
 	tagTick        = 4  // tick, revoked, retry, last success
 	tagPaused      = 5  // since, until, reason, key
@@ -52,7 +51,7 @@ func (r *Record) extension() (b []byte) {
 		b = appendField(b, tagCheckpoint, part{text: r.Checkpoint})
 	}
 	if h := r.Handover; h != nil {
-		b = appendField(b, tagHandover, part{n: r.Epoch}, part{text: h.Holder}, timePart(h.Until), part{text: string(h.proof[:])})
+		b = appendField(b, tagHandover, part{n: r.Epoch}, part{text: h.Holder}, timePart(h.Until), part{text: string(h.Proof[:])})
 	}
 	if r.Retain > 0 {
 		b = appendField(b, tagRetention, part{n: r.Epoch}, part{n: int64(r.Retain)}, flagPart(r.Term.once), flagPart(r.Done))
@@ -60,7 +59,7 @@ func (r *Record) extension() (b []byte) {
 	if r.slotsUsed > 0 {
 		b = appendField(b, tagSlots, part{n: int64(r.slotsUsed)})
 	}
-	return append(b, r.laterFields...)
+	return b
 }
 
 func appendRevocations(b []byte, epoch int64, all revocations) []byte {
@@ -72,8 +71,7 @@ func appendRevocations(b []byte, epoch int64, all revocations) []byte {
 	return b
 }
 
-// readField reports whether this release knows the tag.
-func (r *Record) readField(tag protowire.Number, p parts) bool {
+func (r *Record) readField(tag protowire.Number, p parts) error {
 	switch tag {
 	case tagUnconfirmed:
 		r.Term.unconfirmed = r.open() && p[0].n == r.Version
@@ -86,7 +84,7 @@ func (r *Record) readField(tag protowire.Number, p parts) bool {
 		}
 	case tagTick:
 		if p[0].time().Equal(r.lastTick.at) {
-			// A revoked term may since have told an older server of its success (G5).
+			// A write in format 1 may since have recorded the success of the revoked term (G5).
 			r.lastTick.revoked = p[1].flag() && p[3].time().Equal(r.LastSuccessAt)
 			r.lastTick.retry = int(p[2].n)
 		}
@@ -101,7 +99,7 @@ func (r *Record) readField(tag protowire.Number, p parts) bool {
 	case tagHandover:
 		if p[0].n == r.Epoch {
 			r.Handover = &Handover{Holder: p[1].text, Until: p[2].time()}
-			copy(r.Handover.proof[:], p[3].text)
+			copy(r.Handover.Proof[:], p[3].text)
 		}
 	case tagRetention:
 		if p[0].n == r.Epoch {
@@ -110,9 +108,9 @@ func (r *Record) readField(tag protowire.Number, p parts) bool {
 	case tagSlots:
 		r.slotsUsed = int(min(max(p[0].n, 0), MaxSlots))
 	default:
-		return false
+		return errDamaged
 	}
-	return true
+	return nil
 }
 
 func withRevocation(all revocations, order Revocation) revocations {
@@ -131,29 +129,24 @@ func appendExtension(b, fields []byte) []byte {
 
 // readExtension takes all that follows format 1.
 func (r *Record) readExtension(b []byte) error {
-	if len(b) == 0 || b[0] != format {
-		r.laterTail = string(b)
+	if len(b) == 0 {
 		return nil
 	}
 	fields, size := protowire.ConsumeBytes(b[1:])
-	if size < 0 {
-		return ErrDamaged
+	if b[0] != format || size != len(b)-1 {
+		return errDamaged
 	}
-	r.laterTail = string(b[1+size:])
 	for len(fields) > 0 {
 		tag, _, size := protowire.ConsumeField(fields)
 		if size < 0 {
-			return ErrDamaged
-		}
-		if tag == tagFormat {
-			return ErrLaterFormat
+			return errDamaged
 		}
 		p, err := readParts(fields[:size])
+		if err == nil {
+			err = r.readField(tag, p)
+		}
 		if err != nil {
 			return err
-		}
-		if !r.readField(tag, p) {
-			r.laterFields += string(fields[:size])
 		}
 		fields = fields[size:]
 	}
@@ -192,13 +185,13 @@ func appendField(b []byte, tag protowire.Number, all ...part) []byte {
 func readParts(field []byte) (all parts, err error) {
 	_, kind, size := protowire.ConsumeTag(field)
 	if kind != protowire.BytesType {
-		return all, ErrDamaged
+		return all, errDamaged
 	}
 	body, _ := protowire.ConsumeBytes(field[size:])
 	for len(body) > 0 {
 		position, kind, size := protowire.ConsumeField(body)
 		if size < 0 {
-			return all, ErrDamaged
+			return all, errDamaged
 		}
 		_, _, tagSize := protowire.ConsumeTag(body)
 		switch value := body[tagSize:size]; {

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"errors"
 	"time"
 )
 
@@ -21,10 +20,10 @@ func (Forget) apply(d *Draft) *Refusal {
 	if len(d.slotsInUse()) > 0 {
 		return d.refuse(Held, "Some of the name's slots are held. Try again later.")
 	}
-	d.change()
+	d.requireCommit()
 	if d.unreadable != nil {
 		// The last tick is unknown, so all that might have been granted are closed.
-		d.unreadable, d.write.Remark = nil, true
+		d.unreadable, d.doubtsMark = nil, true
 		d.lastTick = tickState{at: d.stored.WrittenAt.Add(earlyAllowance), closed: true}
 	}
 	d.forget()
@@ -36,20 +35,13 @@ func (d *Draft) forget() {
 	d.Hidden, d.Previous, d.LastSuccessAt = true, nil, time.Time{}
 	d.Checkpoint, d.Done, d.Handover = "", false, nil
 	d.dropExpectation()
-	d.write.History, d.write.DropHistory, d.write.ExpiryOnly = nil, true, false
+	d.write.History, d.write.DropHistory = nil, true
 }
 
-// refuseUnreadable lets only a repair through. A row from a later release is
-// not damaged, and must not be repaired.
+// refuseUnreadable lets only a repair through.
 func (d *Draft) refuseUnreadable(req Request) *Refusal {
-	_, repair := req.(Forget)
-	switch {
-	case d.unreadable == nil:
+	if _, repair := req.(Forget); repair || d.unreadable == nil {
 		return nil
-	case errors.Is(d.unreadable, ErrLaterFormat):
-		return d.refuse(Unreadable, "This lease uses a rule from a later release. Ask a server of that release.").because(CauseUnreadable)
-	case !repair:
-		return d.refuse(Unreadable, "This lease's row is damaged. Once its term is over, an admin can repair it with 'leasesvc forget'.").because(CauseUnreadable)
 	}
-	return nil
+	return d.refuse(Unreadable, "This lease's row is damaged. Once its term is over, an admin can repair it with 'leasesvc forget'.").because(CauseUnreadable)
 }

@@ -11,7 +11,7 @@ type Handover struct {
 	Holder string
 	// Until bounds it, since the row cannot tell when a candidate lapses.
 	Until time.Time
-	proof Proof
+	Proof Proof
 }
 
 // handoverPatience is how long a successor has to take a lease that is free.
@@ -38,8 +38,8 @@ func (d *Draft) handOver(holder string) *Refusal {
 		return d.refuse(Conflict, "A candidate of higher priority would preempt that holder at once. Nothing was revoked.").because(CauseWouldBePreempted)
 	}
 	free := later(d.ExpiresAt.Add(d.Term.lockDelay), d.AcquiredAt.Add(d.Term.minHold))
-	d.change()
-	d.Handover = &Handover{Holder: holder, Until: free.Add(handoverPatience), proof: next.Proof}
+	d.requireCommit()
+	d.Handover = &Handover{Holder: holder, Until: free.Add(handoverPatience), Proof: next.Proof}
 	d.followHandover() // a forced revoke frees the lease within this draft
 	return nil
 }
@@ -51,12 +51,12 @@ func (d *Draft) followHandover() {
 		return
 	}
 	if !d.now.Before(d.Handover.Until) {
-		d.copyRecord()
-		d.Handover, d.write.ExpiryOnly = nil, false
+		d.cloneRecord()
+		d.Handover = nil
 		return
 	}
 	for _, c := range d.related.Queue {
-		if c.Proof == d.Handover.proof {
+		if c.Proof == d.Handover.Proof {
 			d.head = new(c)
 			d.head.Priority = maxPriority
 		}

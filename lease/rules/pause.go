@@ -35,7 +35,7 @@ func (p *Pause) apply(d *Draft) *Refusal {
 	if p.For > 0 {
 		paused.Until = d.now.Add(p.For)
 	}
-	d.change()
+	d.requireCommit()
 	d.Paused, d.Hidden = paused, false
 	return nil
 }
@@ -44,7 +44,7 @@ func (*Resume) apply(d *Draft) *Refusal {
 	if refusal := (Get{}).apply(d); refusal != nil {
 		return refusal
 	}
-	d.change()
+	d.requireCommit()
 	if d.Paused != nil {
 		d.endPause(d.now)
 	}
@@ -59,7 +59,7 @@ func (d *Draft) endPause(at time.Time) {
 		restarted.Since = at
 		d.Expectation = &restarted
 	}
-	d.Paused, d.write.ExpiryOnly = nil, false
+	d.Paused = nil
 }
 
 // dueAfterPause is the tick that is due once the pause has ended. A job that

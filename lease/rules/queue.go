@@ -155,8 +155,9 @@ type Leave struct {
 
 // QueueSynced is the answer to a QueueSync.
 type QueueSynced struct {
-	// LastBeat is the server's previous beat, or 0. It is -1 if some changes were
-	// left out because their entries were locked, and must be stated again.
+	// LastBeat is the server's previous beat, or 0.
 	LastBeat int64
-	Refused  []int // indexes of the joins that found MaxCandidates ahead
+	// NeedsResync is set if changes were left out because their entries were locked.
+	NeedsResync bool
+	Refused     []int // indexes of the joins that found MaxCandidates ahead
 }

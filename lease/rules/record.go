@@ -63,8 +63,6 @@ type Record struct {
 	slotsUsed int           // one more than the highest slot that was ever granted
 	spent     []spentSecret // newest first
 
-	// What a later release has stored is carried along unchanged.
-	laterFields, laterTail string
 	// unreadable is why only the columns above could be read.
 	unreadable error
 }
@@ -171,13 +169,4 @@ func (r *Record) outcomeOf(epoch int64) Outcome {
 		}
 	}
 	return Unknown
-}
-
-// Footprint is roughly the bytes of heap that the record keeps alive.
-func (r *Record) Footprint() int {
-	n := 650 + 40*cap(r.spent) + len(r.Name) + len(r.Holder) + len(r.Schedule) + len(r.Term.Value) + len(r.Term.RevokeReason)
-	if p := r.Previous; p != nil {
-		n += 200 + len(p.Holder) + len(p.Note) + len(p.Reason)
-	}
-	return n + len(r.Checkpoint) + len(r.laterFields)
 }

@@ -43,15 +43,3 @@ func (n *Needs) Add(row Row, req Request) {
 		n.Parent = isSlot(row.Record.Name)
 	}
 }
-
-// NeedsNoRead reports whether the request may be decided on a remembered record:
-// whether the swap will check all that a success rests on.
-func NeedsNoRead(r *Record, req Request) bool {
-	switch req := req.(type) {
-	case *Acquire:
-		return req.Slots == 0 && r.Handover == nil && !isSlot(r.Name)
-	case *Renew, *Release:
-		return r.Version > 0
-	}
-	return false
-}

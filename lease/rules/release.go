@@ -26,11 +26,11 @@ func (r *Release) apply(d *Draft) *Refusal {
 		}
 		// This is a repeat. It is written again, because the first try's commit
 		// may be visible here without being durable (G3).
-		d.edit()
+		d.requireCommit()
 		return nil
 	}
 
-	d.change()
+	d.requireCommit()
 	d.saveCheckpoint(r.Checkpoint)
 	term := d.Term
 	ended := d.endTerm(r.outcome(), d.now, true)

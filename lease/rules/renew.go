@@ -1,6 +1,9 @@
 package rules
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Renew extends a term, and confirms it.
 type Renew struct {
@@ -28,31 +31,23 @@ func (r *Renew) apply(d *Draft) *Refusal {
 }
 
 func (d *Draft) saveCheckpoint(checkpoint *string) {
-	if checkpoint != nil && *checkpoint != d.Checkpoint {
-		d.Checkpoint, d.write.ExpiryOnly = *checkpoint, false
+	if checkpoint != nil {
+		d.Checkpoint = *checkpoint
 	}
 }
 
 func (d *Draft) renew(ttl time.Duration, value *string) {
-	d.edit()
-	term := d.Term
-	term.unconfirmed = false
-	if ttl != 0 {
-		term.TTL = ttl
-	}
+	d.requireCommit()
+	d.Term.unconfirmed, d.Term.TTL = false, cmp.Or(ttl, d.Term.TTL)
 	if value != nil {
-		term.Value = *value
+		d.Term.Value = *value
 	}
-	if term != d.Term {
-		d.Term, d.write.ExpiryOnly = term, false
-	}
-	d.extendBy(term.TTL)
+	d.extendBy(d.Term.TTL)
 }
 
 // extendBy never moves an expiry earlier, since the holder may be counting on it.
 func (d *Draft) extendBy(span time.Duration) {
 	d.ExpiresAt = later(d.ExpiresAt, d.now.Add(span))
-	d.write.Extend = max(d.write.Extend, span)
 }
 
 // expire ends a term whose time has run out.

@@ -16,8 +16,8 @@ type Prune struct{}
 
 func (Prune) apply(d *Draft) *Refusal {
 	if d.write.OldVersion > 0 {
-		d.change()
-		d.write.Remark, d.write.Delete = true, d.lapsed && d.Hidden
+		d.requireCommit()
+		d.doubtsMark, d.write.Delete = true, d.lapsed && d.Hidden
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (d *Draft) lapseIfDue() {
 	if until.IsZero() || d.now.Before(until) || d.head != nil {
 		return
 	}
-	d.copyRecord()
+	d.cloneRecord()
 	d.forget()
 	d.lapsed = true
 }

@@ -34,7 +34,7 @@ func (r *Retry) apply(d *Draft) *Refusal {
 		tick.allowed = next
 	}
 	tick.closed, tick.revoked, tick.retry = false, false, next
-	d.change()
+	d.requireCommit()
 	d.lastTick = tick
 	return nil
 }

@@ -67,7 +67,7 @@ func (r *Revoke) apply(d *Draft) *Refusal {
 }
 
 func (d *Draft) revoke(how Outcome, order Revocation) {
-	d.change()
+	d.requireCommit()
 	t := &d.Term
 	var all []Revocation
 	if t.Revocation != "" {

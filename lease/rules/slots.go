@@ -74,7 +74,7 @@ func (d *Draft) slotWith(proof Proof) *Draft {
 func (d *Draft) decideInSlot(slot *Draft, req Request) *Refusal {
 	_, refusal := slot.Decide(req)
 	if slot.dirty {
-		d.edit()
+		d.requireCommit()
 		d.writtenSlot = slot
 	}
 	return refusal
@@ -108,7 +108,7 @@ func (a *Acquire) applyToSlots(d *Draft) *Refusal {
 		_, refusal := slot.Decide(&plain)
 		switch {
 		case refusal == nil:
-			d.change()
+			d.requireCommit()
 			d.writtenSlot = slot
 			d.slotsUsed, d.Hidden = max(d.slotsUsed, i+1), false
 			slot.write.Claim = &Claim{Proof: proof, Priority: a.Priority, Queued: a.Queued, Queue: SlotQueue(d.Name), Chosen: true}
@@ -122,7 +122,7 @@ func (a *Acquire) applyToSlots(d *Draft) *Refusal {
 	}
 	// A draft writes one slot. If none is granted, that may be one whose clock was set back.
 	if i := slices.IndexFunc(d.slots, func(slot *Draft) bool { return slot.dirty }); i >= 0 {
-		d.edit()
+		d.requireCommit()
 		d.writtenSlot = d.slots[i]
 	}
 	return full

@@ -50,7 +50,7 @@ func (tb *table) play(req Request) (Status, *Refusal) {
 	d := NewDraft(tb.row(), tb.era, tb.now)
 	st, refusal := d.Decide(req)
 	if tb.wrote = d.Dirty(); tb.wrote {
-		for _, w := range d.AppendWrites(nil) {
+		for _, w := range d.Writes() {
 			tb.commit(w)
 		}
 	}
@@ -68,14 +68,11 @@ func (tb *table) commit(w Write) {
 	}
 	stored := &Record{Name: r.Name, Version: r.Version, Epoch: r.Epoch, Hidden: r.Hidden, Holder: r.Holder,
 		AcquiredAt: r.AcquiredAt, ExpiresAt: r.ExpiresAt, WrittenAt: r.WrittenAt}
-	if w.ExpiryOnly {
-		r = *at
-	}
 	if err := stored.ReadState(r.AppendState(nil)); err != nil {
 		panic(err)
 	}
 	if *at = stored; w.Delete {
-		*at, tb.era.Pruned = &Record{Name: r.Name}, max(tb.era.Pruned, w.Pruned())
+		*at, tb.era.Pruned = &Record{Name: r.Name}, max(tb.era.Pruned, r.Epoch, w.OldVersion)
 	}
 	if w.Claim != nil {
 		tb.queue = slices.DeleteFunc(tb.queue, func(c Candidate) bool { return c.Proof == w.Claim.Proof })
@@ -215,7 +212,7 @@ func (tb *table) describe(st Status, r *Refusal) []string {
 		"tick": clock(st.Term.Tick), "attempt": st.Term.Attempt, "previous": previous.Outcome, "overdue": st.Overdue(),
 		"next": clock(st.NextTick()), "failed": st.LastFailed(), "trouble": st.Trouble(), "success": clock(st.LastSuccessAt),
 		"missed": clock(st.MissedTick()), "retry_tick": clock(st.RetryTick()), "unconfirmed": st.Term.Unconfirmed(),
-		"format": max(st.Mark().Format, 1), "forced": previous.Forced(), "why": previous.Reason + "/" + previous.RevokedBy,
+		"forced": previous.Forced(), "why": previous.Reason + "/" + previous.RevokedBy,
 		"revocations": len(previous.Revocations()), "name": st.Name, "checkpoint": st.Checkpoint, "in_use": len(st.Slots), "stored": tb.record.Version > 0,
 	} {
 		words = append(words, fmt.Sprint(name, "=", value))

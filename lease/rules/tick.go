@@ -61,7 +61,7 @@ func (d *Draft) refuseTaken(cause Cause) *Refusal {
 func (r *Record) lastTickFate() Cause {
 	last, p := r.lastTick, r.Previous
 	running := r.open() && r.Term.Tick.Equal(last.at)
-	// A server that knows only format 1 closes a tick without saying why.
+	// A row in format 1 does not say why its tick was closed.
 	endedRevoked := p != nil && p.Tick.Equal(last.at) && p.Outcome == Revoked && p.ExitCode != 0
 	switch {
 	case last.closed && (last.revoked || running || endedRevoked):

@@ -34,9 +34,14 @@ func (s fakeTimeStore) Read(ctx context.Context, names []string) (rules.Snapshot
 	return s.Store.Read(ctx, names)
 }
 
-func (s fakeTimeStore) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
+func (s fakeTimeStore) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
 	s.set()
 	return s.Store.Swap(ctx, swap)
+}
+
+func (s fakeTimeStore) Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+	s.set()
+	return s.Store.Renew(ctx, renewals)
 }
 
 func (s fakeTimeStore) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.QueueSynced, error) {
@@ -103,7 +108,7 @@ func TestKubernetesACutOffLeaderStopsBy10sAndIsReplacedBy15s(t *testing.T) {
 			must(err)
 		}
 		exec(`SET synchronous_commit = off; CREATE TABLE fake AS SELECT 1::bigint AS micros;
-			CREATE OR REPLACE FUNCTION leasesvc.clock() RETURNS timestamptz LANGUAGE sql STABLE AS $$ SELECT leasesvc.instant(micros) FROM fake $$`)
+			CREATE OR REPLACE FUNCTION leasesvc.clock() RETURNS timestamptz LANGUAGE sql STABLE AS $$ SELECT timestamptz 'epoch' + micros * interval '1 microsecond' FROM fake $$`)
 
 		var candidates sync.WaitGroup
 		defer candidates.Wait()

@@ -112,10 +112,10 @@ func TestAStalledSwapHoldsNoLockAndBringsNoEndedTermBack(t *testing.T) {
 					if stall == "swap half sent" {
 						pass = len(sent) / 2
 					}
-					return pass, bytes.Contains(sent, []byte("leasesvc.write_leases("))
+					return pass, bytes.Contains(sent, []byte("leasesvc.swap("))
 				})
 				renewal := make(chan reply, 1)
-				go func() { renewal <- post(stalled, "job/renew?ttl=2h&secret="+secret) }()
+				go func() { renewal <- post(stalled, "job/renew?value=new&ttl=2h&secret="+secret) }()
 				select {
 				case <-swapSent:
 				case r := <-renewal:

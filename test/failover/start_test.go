@@ -98,18 +98,20 @@ func TestAnApplicationsOwnTablesAreUntouched(t *testing.T) {
 	}
 }
 
-func TestAServerServesOnANewerSchemaAndLeavesItsVersionAlone(t *testing.T) {
+func TestAServerRefusesToStartOnANewerSchemaAndSaysSo(t *testing.T) {
 	t.Parallel()
 	database := testdb.URL(t)
-	succeed(t, "migrate", "--database", database)
-	testdb.Exec(t, database, "ALTER TABLE leasesvc.leases ADD COLUMN later int NOT NULL DEFAULT 0",
-		"UPDATE leasesvc.schema_version SET version = 999")
+	running := testbin.Serve(t, database)
+	testdb.Exec(t, database, "UPDATE leasesvc.schema_version SET version = 999")
 
-	s := testbin.Serve(t, database)
-	settled(t, s, "job/acquire?secret="+secret).wantEpoch(t, 1)
-	settled(t, s, "job/release?secret="+secret).want(t, 200)
-	if version := testdb.Value[int](t, database, "SELECT version FROM leasesvc.schema_version"); version != 999 {
-		t.Errorf("the schema's version became %d", version)
+	late := testbin.Launch(t, database)
+	if code := late.Wait(); code == 0 || !strings.Contains(late.Logs(), "later release") {
+		t.Errorf("exit code %d, and output:\n%s", code, late.Logs())
+	}
+	awaitReadiness(t, running, 503)
+	refused := post(running, "job/acquire")
+	if refused.wantUnavailable(t); strings.Contains(refused.Detail, "in time") {
+		t.Errorf("an error was reported as a timeout: %s", refused.Detail)
 	}
 }
 

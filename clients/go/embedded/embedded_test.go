@@ -264,7 +264,7 @@ func TestNothingProcessWideChangesAndNothingIsLeftRunning(t *testing.T) {
 	client, err := service.NewClient(leasesvc.Config{RetryFor: time.Millisecond})
 	must(t, err)
 	waiter.Go(func() { _, _ = client.Acquire(ctx, "job", leasesvc.Options{Wait: time.Minute}) })
-	testdb.Await(t, url, "SELECT count(*) > 0 FROM leasesvc.live_candidates")
+	testdb.Await(t, url, "SELECT count(*) > 0 FROM leasesvc.candidates")
 	get(service.Handler(), "/leases", "wrong")
 	must(t, service.Close())
 	cancel()

@@ -17,21 +17,21 @@ const scanSize = 500
 // Find returns the most urgent leases in trouble, and whether there may be others.
 func Find(ctx context.Context, s *lease.Service, prefixes []string, limit int) (found []rules.Status, more bool, err error) {
 	filter := lease.Filter{Prefixes: prefixes, Attention: true, Limit: scanSize}
-	found, filter.After, err = s.List(ctx, filter)
+	first, err := s.List(ctx, filter)
 	if err != nil {
 		return nil, false, err
 	}
-	if filter.After == "" {
+	if found, filter.After = first.Leases, first.Next; filter.After == "" {
 		found, more = MostUrgent(found, limit)
 		return found, more, nil
 	}
 	// Failed plain locks pile up for ever, and must not crowd out the jobs.
 	for _, filter.Subset = range []lease.Subset{lease.Scheduled, lease.Watched} {
-		later, _, err := s.List(ctx, filter)
+		later, err := s.List(ctx, filter)
 		if err != nil {
 			return nil, false, err
 		}
-		found, _ = MostUrgent(append(found, later...), limit)
+		found, _ = MostUrgent(append(found, later.Leases...), limit)
 	}
 	return found, true, nil
 }

@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// defaultConnections covers all that a server does at once: 8 rounds, a
-	// heartbeat, a poll, a readiness read, 2 scans, a key load and 2 to spare.
-	// Connections are opened only when calls need them.
-	defaultConnections = 16
+	// defaultConnections covers all that a server does at once: 8 rounds with two
+	// calls each, a heartbeat, a poll, a readiness read, 2 scans, 2 other writes and
+	// a key load. Connections are opened only when calls need them.
+	defaultConnections = 24
 	// defaultIdleTime is short because an open connection keeps Aurora awake.
 	defaultIdleTime = 2 * time.Minute
 	pgxIdleTime     = 30 * time.Minute
@@ -75,7 +75,23 @@ func configure(url string, opts Options) (cfg *pgxpool.Config, err error) {
 	if !strings.Contains(cfg.ConnString(), "pool_max_conn_idle_time") && cfg.MaxConnIdleTime == pgxIdleTime || cfg.MaxConnIdleTime <= 0 {
 		cfg.MaxConnIdleTime = defaultIdleTime
 	}
+	cfg.HealthCheckPeriod = cfg.MaxConnIdleTime / 8
+	limitConnecting(&cfg.ConnConfig.Config, opts.Pool != nil)
 	return cfg, adoptOptions(&cfg.ConnConfig.Config)
+}
+
+// limitConnecting waits for a database that may be waking, but not for a host that
+// is gone, or that keeps us from the next. A user's own dialer may have more to do.
+func limitConnecting(c *pgconn.Config, ownDialer bool) {
+	if c.ConnectTimeout > 0 {
+		return
+	}
+	if c.ConnectTimeout = wakingLimit; len(hostsOf(c)) > 1 {
+		c.ConnectTimeout = silenceLimit
+	}
+	if !ownDialer {
+		c.DialFunc = (&net.Dialer{Timeout: silenceLimit}).DialContext
+	}
 }
 
 // parse never passes on the parser's message, which can quote a password that

@@ -4,38 +4,30 @@ import (
 	"context"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/leasesvc/leasesvc/internal/keys"
 )
 
 // Keys implements keys.Store.
-func (s *Store) Keys(ctx context.Context) (all []keys.Key, err error) {
-	// The join refuses a read-only node, whose copy may be any age.
-	m := newMessage().sql(`SELECT encode(hash, 'hex'), name, role, prefixes, leasesvc.micros(created_at), leasesvc.micros(revoked_at)
-		FROM leasesvc.identity() LEFT JOIN leasesvc.keys ON true ORDER BY created_at`)
-	err = s.read(ctx, m, func(r *row) {
-		var k keys.Key
-		if copy(k.Hash[:], r.bytes()) == 0 {
-			return
-		}
-		k.Name, k.Role, k.Prefixes = r.text(), keys.Role(r.text()), strings.Split(r.text(), "\n")
-		k.CreatedAt, k.RevokedAt = r.time(), r.time()
-		all = append(all, k)
-	})
-	return all, err
+func (s *Store) Keys(ctx context.Context) ([]keys.Key, error) {
+	return selectAll(ctx, s, func(row pgx.CollectableRow) (k keys.Key, err error) {
+		var hash []byte
+		var prefixes string
+		err = row.Scan(&hash, &k.Name, &k.Role, &prefixes, &k.CreatedAt, orZero(&k.RevokedAt))
+		copy(k.Hash[:], hash)
+		k.Prefixes = strings.Split(prefixes, "\n")
+		return k, err
+	}, "SELECT hash, name, role, prefixes, created_at, revoked_at FROM leasesvc.keys ORDER BY created_at")
 }
 
 // AddKey implements keys.Store.
-func (s *Store) AddKey(ctx context.Context, k keys.Key) (added bool, err error) {
-	m := newWrite().sql("INSERT INTO leasesvc.keys (hash, name, role, prefixes, created_at) VALUES (").
-		args(bytea(k.Hash[:]), k.Name, string(k.Role), strings.Join(k.Prefixes, "\n")).
-		sql(", leasesvc.clock()) ON CONFLICT DO NOTHING RETURNING true")
-	err = s.send(ctx, m, func(*row) { added = true })
-	return added, err
+func (s *Store) AddKey(ctx context.Context, k keys.Key) (bool, error) {
+	return s.change(ctx, "INSERT INTO leasesvc.keys (hash, name, role, prefixes, created_at) VALUES ($1, $2, $3, $4, leasesvc.clock()) ON CONFLICT DO NOTHING",
+		k.Hash[:], k.Name, k.Role, strings.Join(k.Prefixes, "\n"))
 }
 
 // RevokeKey implements keys.Store.
-func (s *Store) RevokeKey(ctx context.Context, name string) (revoked bool, err error) {
-	m := newWrite().sql(`UPDATE leasesvc.keys SET revoked_at = leasesvc.clock() WHERE revoked_at IS NULL AND name = `).args(name).sql(" RETURNING true")
-	err = s.send(ctx, m, func(*row) { revoked = true })
-	return revoked, err
+func (s *Store) RevokeKey(ctx context.Context, name string) (bool, error) {
+	return s.change(ctx, "UPDATE leasesvc.keys SET revoked_at = leasesvc.clock() WHERE revoked_at IS NULL AND name = $1", name)
 }

@@ -1,8 +1,9 @@
-// Package postgres keeps leases in Postgres, directly or through a pooler.
+// Package postgres keeps leases in Postgres, directly or through a pooler. The
+// functions that it calls are in migrations/functions.sql.
 //
-// Every call is one simple-protocol message, which Postgres runs as one
-// transaction once it has all of it. So a server that is frozen or cut off
-// holds no lock, and nothing depends on the state of a session.
+// Every call is one simple-protocol message, which Postgres runs only once it has
+// all of it. So a server that is frozen or cut off holds no lock, and nothing
+// depends on the state of a session.
 package postgres
 
 import (
@@ -10,7 +11,9 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -23,11 +26,14 @@ type Options struct {
 	Logger         *slog.Logger
 }
 
-// Store is a pool of connections to one database. Between calls it sends
-// nothing, so that a database which sleeps when idle can do so.
+// Store is a pool of connections to one database. Between calls it sends no
+// query, so that a database which sleeps when idle can do so.
 type Store struct {
-	pool     *pool
-	watchdog watchdog
+	pool *pgxpool.Pool
+	// probes has one connection, so that a question about a call never waits behind calls.
+	probes *pgxpool.Pool
+	// single is the settings for a pool of one.
+	single   *pgxpool.Config
 	name     string
 	noListen bool
 
@@ -41,7 +47,17 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := newStore(cfg, opts)
+	s := &Store{name: describe(&cfg.ConnConfig.Config), noListen: opts.NoListen}
+	s.lastWrite.Store(&witness{})
+	s.single = cfg.Copy()
+	s.single.MaxConns, s.single.MinConns, s.single.MinIdleConns = 1, 0, 0
+	if s.pool, err = newPool(cfg); err != nil {
+		return nil, err
+	}
+	if s.probes, err = newPool(s.single.Copy()); err != nil {
+		s.pool.Close()
+		return nil, err
+	}
 	if err := s.prepare(ctx, opts); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("%s: %w", s.name, err)
@@ -49,36 +65,43 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	return s, nil
 }
 
-func newStore(cfg *pgxpool.Config, opts Options) *Store {
-	s := &Store{pool: newPool(cfg), name: describe(&cfg.ConnConfig.Config), noListen: opts.NoListen}
-	s.watchdog.pool = s.pool
-	s.watchdog.prober = prober{pool: s.pool, answered: s.watchdog.answered, latest: &sighting{}}
-	return s
-}
-
 func (s *Store) prepare(ctx context.Context, opts Options) error {
 	if err := s.migrate(ctx, opts.Migrate); err != nil {
-		return err
+		return explainRefusal(err)
 	}
-	// It also adopts a part of the identity that was withheld until now.
-	m := newMessage().sql(`UPDATE leasesvc.era SET identity = leasesvc.identity()
-		WHERE NOT leasesvc.differs(identity, leasesvc.identity())
-		AND cardinality(array_remove(identity, NULL)) < cardinality(array_remove(leasesvc.identity(), NULL));
-		SELECT i[1] IS NOT NULL, i[2] IS NOT NULL FROM leasesvc.identity() i`)
-	return s.send(ctx, m, func(r *row) {
-		if system, timeline := r.bool(), r.bool(); opts.Logger != nil && (!system || !timeline) {
-			opts.Logger.Warn("this Postgres withholds part of its identity: run 'leasesvc recover' after a failover that may have lost commits",
-				"system_id_known", system, "timeline_known", timeline)
-		}
-	})
+	var system, timeline bool
+	var b pgx.Batch
+	// This adopts a part of the identity that was withheld until now.
+	b.Queue(`UPDATE leasesvc.era SET identity = live FROM leasesvc.database_identity() live
+		WHERE NOT leasesvc.differs(identity, live) AND cardinality(array_remove(identity, NULL)) < cardinality(array_remove(live, NULL))`)
+	b.Queue("SELECT live[1] IS NOT NULL, live[2] IS NOT NULL FROM leasesvc.database_identity() live").QueryRow(scanInto(&system, &timeline))
+	err := s.send(ctx, &b)
+	if err == nil && opts.Logger != nil && (!system || !timeline) {
+		opts.Logger.Warn("this Postgres withholds part of its identity: run 'leasesvc recover' after a failover that may have lost commits",
+			"system_id_known", system, "timeline_known", timeline)
+	}
+	return err
 }
 
 // String says which database this is, without its password.
 func (s *Store) String() string { return s.name }
 
 // Connections counts the calls that use a connection, and the most allowed.
-func (s *Store) Connections() (busy, limit int) { return len(s.pool.turns), cap(s.pool.turns) }
+func (s *Store) Connections() (busy, limit int) {
+	stat := s.pool.Stat()
+	return int(stat.AcquiredConns()), int(stat.MaxConns())
+}
 
-// Close closes the connections. A call in progress is answered within a moment,
-// or fails.
-func (s *Store) Close() { s.pool.close() }
+// Close closes the connections. It does not wait long for those to a database that is silent.
+func (s *Store) Close() {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		s.pool.Close()
+		s.probes.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(silenceLimit):
+	}
+}

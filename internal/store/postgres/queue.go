@@ -2,66 +2,78 @@ package postgres
 
 import (
 	"context"
-	"strconv"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Queues implements lease.Store.
-func (s *Store) Queues(ctx context.Context, names []string) ([][]rules.Candidate, error) {
-	m := newMessage().sql(`SET LOCAL jit = off; SELECT n, encode(proof, 'hex'), holder, priority, leasesvc.micros(lapses_at), preempt, slots
-		FROM unnest(`).args(textArray(names)).sql(`::text[]) WITH ORDINALITY w (name, n), LATERAL (
+func (s *Store) Queues(ctx context.Context, names []string) (queues [][]rules.Candidate, err error) {
+	var b pgx.Batch
+	b.Queue(`SELECT n, proof, holder, priority, preempt, slots, lapses_at FROM unnest($1::text[]) WITH ORDINALITY wanted (name, n), LATERAL (
 			SELECT proof, max(holder) holder, max(priority) priority, min(place) place, max(lapses_at) lapses_at,
-				bool_or(preempt) preempt, max(slots) slots
-			FROM leasesvc.live_candidates c WHERE c.name = w.name GROUP BY proof
-		) c ORDER BY priority DESC, place`)
-	queues := make([][]rules.Candidate, len(names))
-	err := s.read(ctx, m, func(r *row) {
+				bool_or(preempt) IS TRUE preempt, coalesce(max(slots), 0) slots
+			FROM leasesvc.live_candidates(wanted.name) GROUP BY proof
+		) c ORDER BY priority DESC, place`, names,
+	).Query(func(rows pgx.Rows) error {
+		queues = make([][]rules.Candidate, len(names))
+		var n int
+		var proof []byte
 		var c rules.Candidate
-		queue := &queues[r.int()-1]
-		copy(c.Proof[:], r.bytes())
-		c.Holder, c.Priority, c.LapsesAt = r.text(), int(r.int()), r.time()
-		c.Preempt, c.Slots = r.bool(), int(r.int())
-		*queue = append(*queue, c)
+		_, err := pgx.ForEachRow(rows, []any{&n, &proof, &c.Holder, &c.Priority, &c.Preempt, &c.Slots, &c.LapsesAt}, func() error {
+			c.Proof = rules.Proof(proof)
+			queues[n-1] = append(queues[n-1], c)
+			return nil
+		})
+		return err
 	})
+	err = s.sendRepeatable(ctx, &b)
 	return queues, err
+}
+
+type join struct {
+	N        int      `json:"n"`
+	Name     string   `json:"name"`
+	Proof    bytea    `json:"proof"`
+	Holder   string   `json:"holder"`
+	Priority int      `json:"priority"`
+	Preempt  bool     `json:"preempt"`
+	Slots    int      `json:"slots"`
+	Span     interval `json:"span"`
+	Restated bool     `json:"restated"`
+}
+
+type leave struct {
+	Name   string   `json:"name"`
+	Proof  bytea    `json:"proof"`
+	Linger interval `json:"linger,omitzero"`
 }
 
 // SyncQueue implements lease.Store.
 func (s *Store) SyncQueue(ctx context.Context, q rules.QueueSync) (synced rules.QueueSynced, err error) {
-	var names, proofs, holders, priorities, spans, restated, preempts, slots, leaveNames, leaveProofs, lingers array
-	for _, j := range q.Joins {
-		names.text(j.Name)
-		proofs.bytes(j.Candidate.Proof[:])
-		holders.text(j.Candidate.Holder)
-		priorities.int(int64(j.Candidate.Priority))
-		spans.int(j.For.Microseconds())
-		restated.bool(j.Restated)
-		preempts.bool(j.Candidate.Preempt)
-		slots.int(int64(j.Candidate.Slots))
+	var joins []join
+	for n, j := range q.Joins {
+		c := j.Candidate
+		joins = append(joins, join{
+			N: n, Name: j.Name, Proof: c.Proof[:], Holder: c.Holder, Priority: c.Priority, Preempt: c.Preempt, Slots: c.Slots,
+			Span: interval(j.For), Restated: j.Restated,
+		})
 	}
+	var leaves []leave
 	for _, l := range q.Leaves {
-		leaveNames.text(l.Name)
-		leaveProofs.bytes(l.Proof[:])
-		lingers.int(l.Linger.Microseconds())
+		leaves = append(leaves, leave{Name: l.Name, Proof: l.Proof[:], Linger: interval(l.Linger)})
 	}
-	m := newMessage().sql("SELECT * FROM leasesvc.sync_candidates(").args(
-		q.Server, integer(q.Beat), strconv.FormatBool(q.Reset), micros(rules.Linger), integer(rules.MaxCandidates),
-	).arraysOrNulls(&names, &proofs, &holders, &priorities, &spans, &restated, &preempts, &slots, &leaveNames, &leaveProofs, &lingers).sql(")")
-	err = s.send(ctx, m, func(r *row) {
-		synced.LastBeat = r.int()
-		for _, n := range r.ints() {
-			synced.Refused = append(synced.Refused, int(n-1))
-		}
-	})
+	var b pgx.Batch
+	b.Queue(`SELECT * FROM leasesvc.sync_queue(server_id => $1, new_beat => $2, reset => $3, linger => $4, max_candidates => $5,
+			joins => $6, leaves => $7)`,
+		q.Server, q.Beat, q.Reset, interval(rules.Linger), rules.MaxCandidates, records(joins), records(leaves),
+	).QueryRow(scanInto(&synced.LastBeat, &synced.NeedsResync, &synced.Refused))
+	err = s.send(ctx, &b)
 	return synced, err
 }
 
-// Withdraw implements lease.Store. The row stays until it is swept, so
-// that a retry gets the same answer.
-func (s *Store) Withdraw(ctx context.Context, name string, candidate rules.Proof) (known bool, err error) {
-	m := newWrite().sql(`UPDATE leasesvc.candidates SET lingers = true, withdrawn = true WHERE name = `).args(name).
-		sql(" AND proof = ").args(bytea(candidate[:])).sql(" RETURNING true")
-	err = s.send(ctx, m, func(*row) { known = true })
-	return known, err
+// Withdraw implements lease.Store. The entry stays until it is swept, so that a retry gets the same answer.
+func (s *Store) Withdraw(ctx context.Context, name string, candidate rules.Proof) (bool, error) {
+	return s.change(ctx, "UPDATE leasesvc.candidates SET lingers = true, withdrawn = true WHERE name = $1 AND proof = $2", name, candidate[:])
 }

@@ -2,143 +2,108 @@ package postgres
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/migrations"
 )
 
 const (
-	// A connection that has been idle for pingAfter is checked before use: a
-	// firewall may have forgotten it, or this process may have been frozen.
-	pingAfter   = time.Second
-	pingTimeout = 400 * time.Millisecond
-
 	readOnlyTransaction = "25006"
+	tooManyConnections  = "53300"
 	lockNotAvailable    = "55P03"
 	deadlockDetected    = "40P01"
-	idleSessionTimeout  = "57P05"
 )
 
-// send runs a message and calls each for every row that it returns. The rows
-// mean nothing unless send returns nil, since they arrive before the commit.
-//
-// It waits for a database that is slow or waking, and gives up on one that is
-// dead: see watchdog.
-func (s *Store) send(ctx context.Context, m *message, each func(*row)) error {
-	return s.call(ctx, m, each, neverRan)
-}
+var beginCall = fmt.Sprintf("CALL leasesvc.begin_call(known_schema => %d)", migrations.Version)
 
-// read is send for a message that writes nothing, and so may be sent again
-// after its connection was closed under it.
-func (s *Store) read(ctx context.Context, m *message, each func(*row)) error {
-	return s.call(ctx, m, each, func(error) bool { return true })
-}
+var errBroken = errors.New("the connection broke")
 
-// call sends the message a second time if its connection closes before any row
-// has arrived, and mayRepeat agrees.
-func (s *Store) call(ctx context.Context, m *message, each func(*row), mayRepeat func(error) bool) error {
-	return s.watchdog.watch(ctx, func(ctx context.Context, c *call) error {
-		select {
-		case s.pool.turns <- struct{}{}:
-			defer func() { <-s.pool.turns }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		anyRow := false
-		try := func() (closed bool, err error) {
-			on, err := s.acquire(ctx)
-			if err != nil {
-				return false, err
-			}
-			defer s.pool.put(on)
-			sql, err := m.render(on.PgConn)
-			if err != nil {
-				return false, err
-			}
-			err = s.exchange(ctx, c, on, sql, func(r *row) { anyRow = true; each(r) })
-			if err == nil && on.warning != "" {
-				err = fmt.Errorf("the commit may not be durable: Postgres warned: %s", on.warning)
-			}
-			return on.IsClosed(), err
-		}
-		closed, err := try()
-		if err != nil && closed && !anyRow && ctx.Err() == nil && mayRepeat(err) {
-			c.sent.Store(nil)
-			_, err = try()
-		}
-		return classify(err)
-	})
-}
-
-// acquire returns a connection that is open as far as a quick check can tell.
-func (s *Store) acquire(ctx context.Context) (*conn, error) {
-	for {
-		c, err := s.pool.take(ctx)
-		if err != nil {
-			return nil, err
-		}
-		// A connection is always used once, so that a short lifetime cannot starve calls.
-		switch lifetime := s.pool.cfg.MaxConnLifetime; {
-		case c.used && lifetime > 0 && time.Since(c.openedAt) > lifetime:
-			_ = c.Close(ctx)
-		case age(c.idleSince) < pingAfter && !hasInput(c.Conn()), s.watchdog.ping(ctx, c):
-			c.used = true
-			return c, nil
-		}
-		s.pool.put(c)
+// send runs a batch as one transaction. What it has scanned means nothing unless
+// it returns nil, since rows arrive before the commit.
+func (s *Store) send(ctx context.Context, b *pgx.Batch) error {
+	conn, err := s.acquire(ctx)
+	if err != nil {
+		return err
 	}
+	defer conn.Release()
+
+	// The tag shows in pg_stat_activity. SKIP LOCKED and the comparison of versions
+	// must see the latest commit, whatever isolation the database has by default.
+	tag := "/* leasesvc " + rand.Text() + " */"
+	var whole pgx.Batch
+	whole.Queue(tag + "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	whole.Queue(beginCall)
+	whole.QueuedQueries = append(whole.QueuedQueries, b.QueuedQueries...)
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(probeEvery, func() { cancel(s.probe(ctx, tag)) }).Stop()
+	notes := conn.Conn().PgConn().CustomData()
+	delete(notes, warningKey)
+	switch err = conn.SendBatch(ctx, &whole).Close(); {
+	case err == nil && notes[warningKey] != nil:
+		return fmt.Errorf("the commit may not be durable: Postgres warned: %s", notes[warningKey])
+	case err == nil:
+		return nil
+	case conn.Conn().IsClosed(), codeOf(err) == readOnlyTransaction:
+		s.pool.Reset() // the other connections lead to the same place
+		return fmt.Errorf("%w: %w", errBroken, errors.Join(err, context.Cause(ctx)))
+	}
+	return classify(err)
 }
 
-// exchange sends SQL on a connection, and keeps the watchdog informed.
-func (s *Store) exchange(ctx context.Context, c *call, on *conn, sql string, each func(*row)) error {
-	c.sendingOn(on)
-	err := on.exec(ctx, on.tag+sql, func(r *row) {
-		c.progress.Add(1)
-		each(r)
-	})
-	switch {
-	case errors.Is(context.Cause(ctx), context.Canceled):
-		// The caller has left, which says nothing of the database.
-	case on.IsClosed():
-		s.pool.closeIdle(c.sent.Load().at)
-	case codeOf(err) == readOnlyTransaction:
-		// The other connections lead to the same demoted node.
-		s.pool.closeIdle(time.Now())
-		_ = on.Close(ctx)
-	default:
-		s.watchdog.answered(c.sent.Load().at)
+// sendRepeatable is send for a batch that does no harm if it runs twice. If its
+// connection breaks, it gets another. Its scans must then start afresh.
+func (s *Store) sendRepeatable(ctx context.Context, b *pgx.Batch) error {
+	err := s.send(ctx, b)
+	if errors.Is(err, errBroken) && ctx.Err() == nil {
+		return s.send(ctx, b)
 	}
 	return err
 }
 
-func (c *conn) exec(ctx context.Context, sql string, each func(*row)) error {
-	c.warning = ""
-	var r row
-	results := c.Exec(ctx, sql)
-	for results.NextResult() {
-		for rows := results.ResultReader(); rows.NextRow(); {
-			r.values = rows.Values()
-			each(&r)
-		}
-	}
-	if err := results.Close(); err != nil {
-		return err
-	}
-	return r.err
+// selectAll returns the rows of one query.
+func selectAll[T any](ctx context.Context, s *Store, scan pgx.RowToFunc[T], query string, args ...any) (all []T, err error) {
+	var b pgx.Batch
+	b.Queue(query, args...).Query(collectInto(&all, scan))
+	err = s.sendRepeatable(ctx, &b)
+	return all, err
 }
 
-// neverRan reports whether the error proves that Postgres did not run the
-// message. Postgres and PgBouncer give these reasons only to an idle client.
-func neverRan(err error) bool {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return pgErr.Code == idleSessionTimeout || pgErr.Message == "client_idle_timeout"
+// change commits one statement, and reports whether it changed a row.
+func (s *Store) change(ctx context.Context, statement string, args ...any) (changed bool, err error) {
+	var b pgx.Batch
+	b.Queue(statement, args...).Exec(noteChange(&changed))
+	err = s.send(ctx, &b)
+	return changed, err
+}
+
+// acquire has calls take turns on the connections that are open, if the database allows no more.
+func (s *Store) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	for {
+		conn, err := s.pool.Acquire(ctx)
+		if codeOf(err) != tooManyConnections || s.pool.Stat().AcquiredConns()+s.pool.Stat().IdleConns() == 0 {
+			return conn, err
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
-	return false
+}
+
+const warningKey = "warning"
+
+func noteWarning(pg *pgconn.PgConn, n *pgconn.Notice) {
+	if n.SeverityUnlocalized == "WARNING" {
+		pg.CustomData()[warningKey] = n.Message
+	}
 }
 
 // codeOf returns the SQLSTATE of an error from Postgres, or "".
@@ -149,15 +114,12 @@ func codeOf(err error) string {
 	return ""
 }
 
-// classify marks the errors that may lie with a single row.
+// classify marks an error of a statement, and whether it may lie with a single row.
 func classify(err error) error {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || pgErr.SeverityUnlocalized != "ERROR" {
-		return err
-	}
-	badData := strings.HasPrefix(pgErr.Code, "22") || strings.HasPrefix(pgErr.Code, "23")
-	if badData || pgErr.Code == lockNotAvailable || pgErr.Code == deadlockDetected {
+	code := codeOf(err)
+	badData := strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23")
+	if badData || code == lockNotAvailable || code == deadlockDetected {
 		return fmt.Errorf("%w: %w", lease.ErrRolledBack, err)
 	}
-	return err
+	return fmt.Errorf("%w: %w", lease.ErrRejected, err)
 }

@@ -2,198 +2,153 @@ package postgres
 
 import (
 	"context"
-	"slices"
-	"strconv"
-	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// batch is the arrays that leasesvc.write_leases takes, under the same names.
-type batch struct {
-	names, versions, befores, extensions, epochs, holders                  array
-	acquireds, expiries, writtens, attentions, hiddens, scheduleds, states array
-	queues, proofs, priorities, queueds, chosens                           array
-	renewNames, renewVersions, renewExtensions, renewEpochs, renewStates   array
-	endedNs, endedSlots, endedEpochs, endedTerms                           array
-	markNs, markFormats, markUntils, markWatcheds, markPrunes              array
-	forgottenNs, deletedNs                                                 array
+// write is the type leasesvc.write. A field that is left out is NULL there.
+type write struct {
+	N          int       `json:"n"`
+	OldVersion int64     `json:"old_version"`
+	LiveUntil  time.Time `json:"live_until,omitzero"`
+	Follows    *int      `json:"follows,omitzero"`
 
-	scratch []byte
+	Name        string    `json:"name"`
+	Version     int64     `json:"version"`
+	Epoch       int64     `json:"epoch"`
+	Hidden      bool      `json:"hidden"`
+	Holder      string    `json:"holder,omitzero"`
+	AcquiredAt  time.Time `json:"acquired_at,omitzero"`
+	ExpiresAt   time.Time `json:"expires_at,omitzero"`
+	WrittenAt   time.Time `json:"written_at"`
+	State       bytea     `json:"state"`
+	AttentionAt time.Time `json:"attention_at,omitzero"`
+	Scheduled   bool      `json:"scheduled"`
+	RenewableBy bytea     `json:"renewable_by,omitzero"`
+	TTL         interval  `json:"ttl,omitzero"`
+
+	Queue string `json:"queue"`
+	*claim
+	History     []historyEntry `json:"history,omitzero"`
+	DropHistory bool           `json:"drop_history,omitzero"`
+	*mark
+	Deleted bool `json:"deleted,omitzero"`
 }
 
-func (b *batch) arrays() []*array {
-	return []*array{
-		&b.names, &b.versions, &b.befores, &b.extensions, &b.epochs, &b.holders,
-		&b.acquireds, &b.expiries, &b.writtens, &b.attentions, &b.hiddens, &b.scheduleds, &b.states,
-		&b.queues, &b.proofs, &b.priorities, &b.queueds, &b.chosens,
-		&b.renewNames, &b.renewVersions, &b.renewExtensions, &b.renewEpochs, &b.renewStates,
-		&b.endedNs, &b.endedSlots, &b.endedEpochs, &b.endedTerms,
-		&b.markNs, &b.markFormats, &b.markUntils, &b.markWatcheds, &b.markPrunes,
-		&b.forgottenNs, &b.deletedNs,
-	}
+type claim struct {
+	Proof    bytea `json:"claim"`
+	Priority int   `json:"priority"`
+	Queued   bool  `json:"queued"`
+	Chosen   bool  `json:"chosen"`
 }
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
-
-// Swap implements lease.Store. Writes that follow another go in a second call
-// of the function, within the same statement.
-func (s *Store) Swap(ctx context.Context, swap rules.Swap) (landing rules.Landing, err error) {
-	var first, relaxed, renewals, followers []int // indexes into swap.Writes
-	var followed array                            // the number of the write that each follows
-	for i := range swap.Writes {
-		switch w := &swap.Writes[i]; {
-		case w.Follows:
-			followers = append(followers, i)
-			followed.int(int64(len(first)))
-		case !w.ExpiryOnly || w.Extend == 0 || isFollowed(swap, i):
-			first = append(first, i)
-		case w.AnyVersion:
-			relaxed = append(relaxed, i)
-		default:
-			renewals = append(renewals, i)
-		}
-	}
-	renewals = append(relaxed, renewals...)
-	m := newMessage().sql("SELECT ")
-	if len(followers) == 0 {
-		s.callWriteLeases(m, swap, first, renewals, func() { m.args("{}") }).sql(", NULL")
-	} else {
-		s.callWriteLeases(m.sql("answer, "), swap, followers, nil, func() {
-			m.sql("ARRAY(SELECT n::integer FROM unnest(").arrays(&followed).sql("::bigint[]) WITH ORDINALITY f (followed, n) WHERE followed = ANY (answer[2:]))")
-		})
-		s.callWriteLeases(m.sql(" FROM "), swap, first, renewals, func() { m.args("{}") }).sql(" answer")
-	}
-	if len(swap.ReadBack) > 0 {
-		landing.Read = s.appendRead(m.sql(";"), swap.ReadBack)
-	}
-
-	err = s.send(ctx, m, func(r *row) {
-		if !landing.Clock.IsZero() {
-			r.snapshot(landing.Read)
-			return
-		}
-		for _, numbered := range [][]int{append(first, renewals...), followers} {
-			for i, n := range r.ints() {
-				if i == 0 {
-					landing.Clock = rules.FromMicros(n)
-				} else {
-					landing.Lost = append(landing.Lost, numbered[n-1])
-				}
-			}
-		}
-	})
-	if err == nil {
-		s.keepWitness(swap, landing)
-	}
-	return landing, err
+type historyEntry struct {
+	Position int   `json:"position"`
+	Epoch    int64 `json:"epoch"`
+	Term     bytea `json:"term"`
 }
 
-func isFollowed(swap rules.Swap, i int) bool {
-	return i+1 < len(swap.Writes) && swap.Writes[i+1].Follows
+type mark struct {
+	Watched bool      `json:"watched"`
+	PruneAt time.Time `json:"prune_at,omitzero"`
 }
 
-// callWriteLeases appends a call for the writes with these indexes.
-func (s *Store) callWriteLeases(m *message, swap rules.Swap, whole, renewals []int, appendBarred func()) *message {
-	b := batches.Get().(*batch)
-	defer batches.Put(b)
-	for n, i := range whole {
-		b.addWhole(int64(n+1), &swap.Writes[i])
-	}
-	for _, i := range renewals {
-		b.addRenewal(&swap.Writes[i])
-	}
-	conditions := append([]string{integer(rules.Micros(swap.DecidedAt)), micros(rules.MaxSwapDelay), integer(swap.Floor)}, s.lastWrite.Load().args()...)
-	if len(whole) == 0 {
-		return m.sql("leasesvc.renew_leases(").args(conditions...).
-			arraysOrNulls(&b.renewNames, &b.renewVersions, &b.renewExtensions, &b.renewEpochs, &b.renewStates).sql(")")
-	}
-	m.sql("leasesvc.write_leases(").args(append(conditions, integer(swap.Pruned), strconv.FormatBool(swap.Quiet), swap.Server)...).sql(",")
-	appendBarred()
-	return m.arraysOrNulls(b.arrays()...).sql(")")
-}
-
-func (s *Store) keepWitness(swap rules.Swap, landing rules.Landing) {
-	for i := range swap.Writes {
-		w := &swap.Writes[i]
-		if w.Delete || slices.Contains(landing.Lost, i) {
-			continue
-		}
-		version := swap.VersionAfter(w)
-		if w.AnyVersion {
-			// Only the read shows which version it landed on.
-			read := slices.Index(swap.ReadBack, w.Record.Name)
-			if read < 0 || landing.Read.Moved {
-				continue
-			}
-			version = landing.Read.Rows[read].Record.Version
-		}
-		s.lastWrite.Store(&witness{name: w.Record.Name, version: version, floor: swap.Floor})
-		return
-	}
-}
-
-func (b *batch) addRenewal(w *rules.Write) {
-	b.renewNames.text(w.Record.Name)
-	b.renewVersions.int(w.OldVersion)
-	b.renewExtensions.int(w.Extend.Microseconds())
-	if w.AnyVersion {
-		b.scratch = w.Record.AppendState(b.scratch[:0])
-		b.renewEpochs.int(w.Record.Epoch)
-		b.renewStates.base64(b.scratch)
-	}
-}
-
-func (b *batch) addWhole(n int64, w *rules.Write) {
+func encodeWrite(n int, w *rules.Write) write {
 	r := w.Record
-	b.names.text(r.Name)
-	b.versions.int(w.OldVersion)
-	b.befores.time(w.Before)
-	b.extensions.int(w.Extend.Microseconds())
-	b.epochs.int(r.Epoch)
-	b.holders.text(r.Holder)
-	b.acquireds.time(r.AcquiredAt)
-	b.expiries.time(r.ExpiresAt)
-	b.writtens.time(r.WrittenAt)
-	b.attentions.time(r.AttentionAt())
-	b.hiddens.bool(r.Hidden)
-	b.scheduleds.bool(r.Schedule != "")
-	b.scratch = r.AppendState(b.scratch[:0])
-	b.states.base64(b.scratch)
-
-	var claim rules.Claim
-	var proof []byte
-	if w.Claim != nil {
-		claim, proof = *w.Claim, w.Claim.Proof[:]
+	out := write{
+		N: n, OldVersion: w.OldVersion, LiveUntil: w.LiveUntil,
+		Name: r.Name, Version: r.Version, Epoch: r.Epoch, Hidden: r.Hidden, Holder: r.Holder,
+		AcquiredAt: r.AcquiredAt, ExpiresAt: r.ExpiresAt, WrittenAt: r.WrittenAt,
+		State: r.AppendState(nil), AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "",
+		Queue: w.Queue(), DropHistory: w.DropHistory, Deleted: w.Delete,
 	}
-	b.queues.text(w.Queue())
-	b.proofs.base64(proof)
-	b.priorities.int(int64(claim.Priority))
-	b.queueds.bool(claim.Queued)
-	b.chosens.bool(claim.Chosen)
-
-	for _, entry := range w.History {
-		b.endedNs.int(n)
-		b.endedSlots.int(int64(entry.Index))
-		b.endedEpochs.int(entry.Term.Epoch)
-		b.scratch = entry.Term.AppendState(b.scratch[:0])
-		b.endedTerms.base64(b.scratch)
+	if w.Follows {
+		out.Follows = new(n - 1)
 	}
-	if w.Remark {
-		var mark rules.Mark
-		if !w.Delete {
-			mark = r.Mark()
+	if proof, renewable := r.RenewableBy(); renewable {
+		out.RenewableBy, out.TTL = proof[:], interval(r.Term.TTL)
+	}
+	if c := w.Claim; c != nil {
+		out.claim = &claim{Proof: c.Proof[:], Priority: c.Priority, Queued: c.Queued, Chosen: c.Chosen}
+	}
+	for _, h := range w.History {
+		out.History = append(out.History, historyEntry{Position: h.Position, Epoch: h.Term.Epoch, Term: h.Term.AppendState(nil)})
+	}
+	if m := w.Mark; m != nil {
+		out.mark = &mark{Watched: m.Watched, PruneAt: m.PruneAt}
+	}
+	return out
+}
+
+// Swap implements lease.Store.
+func (s *Store) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
+	var writes, followers []write
+	for n := range swap.Writes {
+		if w := &swap.Writes[n]; w.Follows {
+			followers = append(followers, encodeWrite(n, w))
+		} else {
+			writes = append(writes, encodeWrite(n, w))
 		}
-		b.markNs.int(n)
-		b.markFormats.int(int64(mark.Format))
-		b.markUntils.time(mark.FormatUntil)
-		b.markWatcheds.bool(mark.Watched)
-		b.markPrunes.time(mark.PruneAt)
 	}
-	if w.DropHistory {
-		b.forgottenNs.int(n)
+	var landed []int
+	var b pgx.Batch
+	last := s.lastWrite.Load()
+	b.Queue(`SELECT leasesvc.swap(witness => ($1, $2, $3), decided_at => $4, max_delay => $5, known_floor => $6, known_pruned => $7,
+			server_id => $8, writes => $9, followers => $10)`,
+		last.name, last.version, last.floor, swap.DecidedAt, interval(rules.MaxSwapDelay), swap.Era.Floor, swap.Era.Pruned,
+		swap.Server, records(writes), records(followers),
+	).QueryRow(scanInto(&landed))
+	if err := s.send(ctx, &b); err != nil {
+		return nil, err
 	}
-	if w.Delete {
-		b.deletedNs.int(n)
+	if len(landed) > 0 && !swap.Writes[landed[0]].Delete {
+		s.keepWitness(swap.Writes[landed[0]].Record, swap.Era)
 	}
+	return flags(len(swap.Writes), landed), nil
+}
+
+type renewal struct {
+	N     int      `json:"n"`
+	Name  string   `json:"name"`
+	Proof bytea    `json:"proof"`
+	Epoch int64    `json:"epoch,omitzero"`
+	TTL   interval `json:"ttl,omitzero"`
+}
+
+// Renew implements lease.Store.
+func (s *Store) Renew(ctx context.Context, plain []rules.PlainRenewal) (_ []bool, after rules.Snapshot, _ error) {
+	renewals, names := make([]renewal, len(plain)), make([]string, len(plain))
+	for n, r := range plain {
+		renewals[n], names[n] = renewal{N: n, Name: r.Name, Proof: r.Proof[:], Epoch: r.Epoch, TTL: interval(r.TTL)}, r.Name
+	}
+	var landed []int
+	var b pgx.Batch
+	last := s.lastWrite.Load()
+	b.Queue("SELECT leasesvc.renew(witness => ($1, $2, $3), renewals => $4)", last.name, last.version, last.floor, records(renewals)).
+		QueryRow(scanInto(&landed))
+	// This pair commits the message's own transaction early. Postgres would otherwise
+	// keep the locks for as long as a frozen server failed to take a long answer.
+	b.Queue("BEGIN")
+	b.Queue("COMMIT")
+	b.Queue(beginCall)
+	s.queueRead(&b, names, &after)
+	if err := s.sendRepeatable(ctx, &b); err != nil {
+		return nil, after, err
+	}
+	if len(landed) > 0 && !after.HistoryLost {
+		s.keepWitness(after.Rows[landed[0]].Record, after.Era)
+	}
+	return flags(len(plain), landed), after, nil
+}
+
+// flags returns n of them, with those at the positions set.
+func flags(n int, positions []int) []bool {
+	all := make([]bool, n)
+	for _, i := range positions {
+		all[i] = true
+	}
+	return all
 }

@@ -4,20 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"time"
 
 	"github.com/leasesvc/leasesvc/internal/alerts"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
-
-// instant scans a column of microseconds into a time.
-type instant struct{ into *time.Time }
-
-func (i instant) Scan(value any) error {
-	micros, _ := value.(int64)
-	*i.into = rules.FromMicros(micros)
-	return nil
-}
 
 // AddTarget implements alerts.Store.
 func (s *Store) AddTarget(ctx context.Context, target alerts.Target) (added bool, err error) {

@@ -11,56 +11,45 @@ import (
 
 const recordColumns = "name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state"
 
-// scanRecord returns the row with the error, if any, that concerns it alone.
-func scanRecord(rows *sql.Rows) (rules.Row, error) {
+func scanRecord(rows *sql.Rows) (*rules.Record, error) {
 	r := new(rules.Record)
-	var acquired, expires, written int64
 	var state sql.RawBytes
-	if err := rows.Scan(&r.Name, &r.Version, &r.Epoch, &r.Hidden, &r.Holder, &acquired, &expires, &written, &state); err != nil {
-		return rules.Row{}, err
-	}
-	r.AcquiredAt, r.ExpiresAt, r.WrittenAt = rules.FromMicros(acquired), rules.FromMicros(expires), rules.FromMicros(written)
-	return rules.Row{Record: r, Err: r.ReadState(state)}, nil
+	err := rows.Scan(&r.Name, &r.Version, &r.Epoch, &r.Hidden, &r.Holder, instant{&r.AcquiredAt}, instant{&r.ExpiresAt}, instant{&r.WrittenAt}, &state)
+	_ = r.ReadState(state) // a damaged record says so itself
+	return r, err
 }
 
-func (t *tx) row(name string) rules.Row {
-	row := rules.Row{Record: &rules.Record{Name: name}}
-	t.query(func(r *sql.Rows) error {
-		found, err := scanRecord(r)
-		if err == nil {
-			row = found
-		}
+// Record implements rules.Tables.
+func (t *tx) Record(name string) *rules.Record {
+	record := &rules.Record{Name: name}
+	t.query(func(rows *sql.Rows) (err error) {
+		record, err = scanRecord(rows)
 		return err
 	}, "SELECT "+recordColumns+" FROM leases WHERE name = ?", name)
-	return row
+	return record
 }
 
 func (t *tx) era() (era rules.Era) {
-	var grace int64
-	t.query(func(r *sql.Rows) error { return r.Scan(&era.Floor, &grace, &era.Pruned) }, "SELECT epoch_floor, grace_until, pruned FROM era")
-	era.GraceUntil = rules.FromMicros(grace)
+	t.query(func(r *sql.Rows) error { return r.Scan(&era.Floor, instant{&era.GraceUntil}, &era.Pruned) }, "SELECT floor, grace_until, pruned FROM era")
 	return era
 }
 
-// Read implements lease.Store. A file cannot tell that it was restored, so the
-// snapshot is never Moved.
+// Read implements lease.Store. A file cannot tell that it was restored, so it never reports lost history.
 func (s *Store) Read(ctx context.Context, names []string) (snap rules.Snapshot, err error) {
 	err = transact(ctx, s.reader, func(t *tx) {
 		snap.Clock, snap.Era = t.clock(), t.era()
 		for _, name := range names {
-			row := t.row(name)
-			row.Head = t.Queue(name).Head(snap.Clock)
-			snap.Rows = append(snap.Rows, row)
+			snap.Rows = append(snap.Rows, rules.Row{Record: t.Record(name), Head: t.Queue(name).Head(snap.Clock)})
 		}
 	})
 	return snap, err
 }
 
 // Recover implements lease.Store.
-func (s *Store) Recover(ctx context.Context, grace time.Duration, ifMoved bool) (done bool, err error) {
+func (s *Store) Recover(ctx context.Context, grace time.Duration, ifLost bool) (done bool, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
 		era := t.era().Recovered(t.clock(), grace)
-		done = !ifMoved && t.exec("UPDATE era SET epoch_floor = ?, grace_until = ?", era.Floor, rules.Micros(era.GraceUntil))
+		done = !ifLost && t.exec("UPDATE era SET floor = ?, grace_until = ?", era.Floor, rules.Micros(era.GraceUntil))
 	})
 	return done, err
 }
@@ -88,8 +77,8 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 			scan.To = last + "\x01"
 		}
 		t.query(func(rows *sql.Rows) error {
-			row, err := scanRecord(rows)
-			page.Records = append(page.Records, row.Record)
+			record, err := scanRecord(rows)
+			page.Records = append(page.Records, record)
 			return err
 		}, "SELECT "+recordColumns+" FROM leases WHERE name >= ?1 AND name < ?2 "+subset+`
 			AND NOT hidden AND (?4 IS NULL OR (holder <> '' AND expires_at > ?3) = ?4) ORDER BY name LIMIT ?5`,
@@ -101,13 +90,7 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 	return page, err
 }
 
-// History implements lease.Store.
-func (s *Store) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
-	all, err := s.Histories(ctx, []string{name}, limit)
-	return all[0], err
-}
-
-// Histories implements lease.HistoryStore.
+// Histories implements lease.Store.
 func (s *Store) Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error) {
 	all := make([][]rules.Ended, len(names))
 	err := transact(ctx, s.reader, func(t *tx) {

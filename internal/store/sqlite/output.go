@@ -7,7 +7,7 @@ import (
 	"github.com/leasesvc/leasesvc/lease"
 )
 
-// SaveOutput implements lease.OutputStore.
+// SaveOutput implements lease.Store.
 func (s *Store) SaveOutput(ctx context.Context, name string, o lease.Output, spared int64) error {
 	return transact(ctx, s.writer, func(t *tx) {
 		t.exec("REPLACE INTO outputs (name, epoch, truncated, output) VALUES (?, ?, ?, ?)", name, o.Epoch, o.Truncated, o.Text)
@@ -16,7 +16,7 @@ func (s *Store) SaveOutput(ctx context.Context, name string, o lease.Output, spa
 	})
 }
 
-// OutputEpochs implements lease.OutputStore.
+// OutputEpochs implements lease.Store.
 func (s *Store) OutputEpochs(ctx context.Context, name string) (epochs []int64, err error) {
 	err = transact(ctx, s.reader, func(t *tx) {
 		t.query(func(rows *sql.Rows) error {
@@ -27,7 +27,7 @@ func (s *Store) OutputEpochs(ctx context.Context, name string) (epochs []int64, 
 	return epochs, err
 }
 
-// Output implements lease.OutputStore.
+// Output implements lease.Store.
 func (s *Store) Output(ctx context.Context, name string, epoch int64) (o lease.Output, err error) {
 	err = transact(ctx, s.reader, func(t *tx) {
 		t.query(func(rows *sql.Rows) error { return rows.Scan(&o.Epoch, &o.Truncated, &o.Text) },

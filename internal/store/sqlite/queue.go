@@ -13,15 +13,13 @@ func (t *tx) Queue(name string) (queue rules.Queue) {
 	t.query(func(rows *sql.Rows) error {
 		var e rules.Entry
 		var proof sql.RawBytes
-		var lapses, lingersFrom, serverUntil int64
-		err := rows.Scan(&proof, &e.Holder, &e.Priority, &e.Preempt, &e.Slots, &e.Place, &e.Withdrawn, &lapses, &lingersFrom, &serverUntil)
+		err := rows.Scan(&proof, &e.Holder, &e.Priority, &e.Preempt, &e.Slots, &e.Place, &e.Withdrawn,
+			instant{&e.LapsesAt}, instant{&e.LingersFrom}, instant{&e.ServerUntil})
 		copy(e.Proof[:], proof)
-		e.LapsesAt, e.LingersFrom, e.ServerUntil = rules.FromMicros(lapses), rules.FromMicros(lingersFrom), rules.FromMicros(serverUntil)
 		queue = append(queue, e)
 		return err
-	}, `SELECT proof, holder, priority, preempt, slots, place, withdrawn, c.alive_until,
-		iif(lingers, max(lingers_from, 1), 0), -- older servers leave lingers_from at 0
-		coalesce(s.alive_until, 0) FROM candidates c LEFT JOIN servers s ON s.id = c.server WHERE name = ?`, name)
+	}, `SELECT proof, holder, priority, preempt, slots, place, withdrawn, c.alive_until, lingers_from, s.alive_until
+		FROM candidates c LEFT JOIN servers s ON s.id = c.server WHERE name = ?`, name)
 	return queue
 }
 

@@ -3,6 +3,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -15,6 +16,8 @@ import (
 
 	_ "modernc.org/sqlite" // the driver
 
+	"github.com/leasesvc/leasesvc/lease"
+	"github.com/leasesvc/leasesvc/lease/rules"
 	"github.com/leasesvc/leasesvc/migrations"
 )
 
@@ -125,11 +128,17 @@ func transact(ctx context.Context, db *sql.DB, f func(*tx)) error {
 		return err
 	}
 	t := &tx{tx: inner, now: time.Now().UnixMicro(), prepared: map[string]*sql.Stmt{}}
-	if f(t); t.err != nil {
-		_ = inner.Rollback()
-		return t.err
+	if t.integer("SELECT version FROM schema_version") != migrations.Version && t.err == nil {
+		t.err = migrations.ErrAhead
 	}
-	return inner.Commit()
+	if f(t); t.err == nil {
+		t.err = inner.Commit()
+	}
+	if t.err == nil {
+		return nil
+	}
+	_ = inner.Rollback()
+	return cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", lease.ErrRejected, t.err))
 }
 
 func (t *tx) clock() time.Time { return time.UnixMicro(t.now).UTC() }
@@ -178,4 +187,13 @@ func (t *tx) integer(query string, args ...any) int64 {
 	var n sql.NullInt64
 	t.query(func(r *sql.Rows) error { return r.Scan(&n) }, query, args...)
 	return n.Int64
+}
+
+// instant scans a column of microseconds into a time.
+type instant struct{ into *time.Time }
+
+func (i instant) Scan(value any) error {
+	micros, _ := value.(int64)
+	*i.into = rules.FromMicros(micros)
+	return nil
 }

@@ -9,23 +9,35 @@ import (
 )
 
 // Swap implements lease.Store.
-func (s *Store) Swap(ctx context.Context, swap rules.Swap) (landing rules.Landing, err error) {
+func (s *Store) Swap(ctx context.Context, swap rules.Swap) (landed []bool, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
-		landing = swap.Apply(t, t.clock(), t.era())
+		landed = swap.Apply(t, t.clock(), t.era())
 	})
-	return landing, err
+	return landed, err
 }
 
-// Record implements rules.Tables.
-func (t *tx) Record(name string) *rules.Record { return t.row(name).Record }
+// Renew implements lease.Store.
+func (s *Store) Renew(ctx context.Context, renewals []rules.PlainRenewal) (landed []bool, after rules.Snapshot, err error) {
+	err = transact(ctx, s.writer, func(t *tx) {
+		after.Clock, after.Era = t.clock(), t.era()
+		for _, r := range renewals {
+			landed = append(landed, r.Apply(t, t.clock()))
+			after.Rows = append(after.Rows, rules.Row{Record: t.Record(r.Name)})
+		}
+	})
+	return landed, after, err
+}
 
-// Put implements rules.Tables. A later release's trigger may refuse the row.
-func (t *tx) Put(w *rules.Write, r *rules.Record) bool {
-	if w.Remark {
+// Put implements rules.Tables.
+func (t *tx) Put(w *rules.Write) bool {
+	r := w.Record
+	if m := w.Mark; m != nil && *m == (rules.Mark{}) {
 		t.exec("DELETE FROM marks WHERE name = ?", r.Name)
+	} else if m != nil {
+		t.exec("REPLACE INTO marks (name, watched, prune_at) VALUES (?, ?, ?)", r.Name, m.Watched, rules.Micros(m.PruneAt))
 	}
 	if w.Delete {
-		t.exec("UPDATE era SET pruned = max(pruned, ?)", w.Pruned())
+		t.exec("UPDATE era SET pruned = max(pruned, ?, ?)", r.Epoch, w.OldVersion)
 		t.dropHistory(r.Name)
 		return t.exec("DELETE FROM leases WHERE name = ?", r.Name)
 	}
@@ -34,19 +46,13 @@ func (t *tx) Put(w *rules.Write, r *rules.Record) bool {
 	if w.OldVersion == 0 {
 		query = "INSERT INTO leases (" + recordColumns + ", attention_at, scheduled) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)"
 	}
-	if !t.exec(query, r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, rules.Micros(r.AcquiredAt), rules.Micros(r.ExpiresAt),
-		rules.Micros(r.WrittenAt), r.AppendState(nil), rules.Micros(r.AttentionAt()), r.Schedule != "") {
-		return false
-	}
-	if m := r.Mark(); w.Remark && m != (rules.Mark{}) {
-		t.exec("INSERT INTO marks (name, format, format_until, watched, prune_at) VALUES (?, ?, ?, ?, ?)",
-			r.Name, m.Format, rules.Micros(m.FormatUntil), m.Watched, rules.Micros(m.PruneAt))
-	}
+	t.exec(query, r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, rules.Micros(r.AcquiredAt), rules.Micros(r.ExpiresAt),
+		rules.Micros(r.WrittenAt), r.AppendState(nil), rules.Micros(r.AttentionAt()), r.Schedule != "")
 	if w.DropHistory {
 		t.dropHistory(r.Name)
 	}
 	for _, entry := range w.History {
-		t.exec("REPLACE INTO history (name, slot, epoch, term) VALUES (?, ?, ?, ?)", r.Name, entry.Index, entry.Term.Epoch, entry.Term.AppendState(nil))
+		t.exec("REPLACE INTO history (name, slot, epoch, term) VALUES (?, ?, ?, ?)", r.Name, entry.Position, entry.Term.Epoch, entry.Term.AppendState(nil))
 	}
 	if w.Claim != nil {
 		t.exec("DELETE FROM candidates WHERE name = ? AND proof = ?", w.Queue(), w.Claim.Proof[:])
@@ -59,7 +65,7 @@ func (t *tx) dropHistory(name string) {
 	t.exec("DELETE FROM outputs WHERE name = ?", name)
 }
 
-// Prunable implements lease.PruneStore.
+// Prunable implements lease.Store.
 func (s *Store) Prunable(ctx context.Context, limit int, within time.Duration) (names []string, soon bool, err error) {
 	err = transact(ctx, s.reader, func(t *tx) {
 		t.query(func(rows *sql.Rows) error {

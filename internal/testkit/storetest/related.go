@@ -12,12 +12,10 @@ func writesFollow(s *subject) {
 		w.Follows = true
 		return w
 	}
-	equal(s, "lost at first", len(s.swap(s.grant("a", "h", 0), following("a0", 0), s.grant("b", "h", 0)).Lost), 0)
+	equal(s, "conflicts at first", len(s.swap(s.grant("a", "h", 0), following("a0", 0), s.grant("b", "h", 0))), 0)
 
-	renewal := s.grant("b", "h", 1)
-	renewal.Claim, renewal.ExpiryOnly = nil, true
-	landing := s.swap(s.grant("c", "h", 0), s.grant("a", "h", 7), following("a0", 1), renewal, following("b0", 0), s.grant("d", "h", 0), following("c", 0))
-	equal(s, "lost", landing.Lost, []int{1, 2, 6})
+	conflicted := s.swap(s.grant("c", "h", 0), s.grant("a", "h", 7), following("a0", 1), s.grant("b", "h", 1), following("b0", 0), s.grant("d", "h", 0), following("c", 0))
+	equal(s, "conflicted", conflicted, []int{1, 2, 6})
 	for name, want := range map[string]int64{"a0": 1, "b": 2, "b0": 1, "c": 1, "d": 1} {
 		row, _ := s.read(name)
 		equal(s, "version of "+name, row.Record.Version, want)
@@ -48,53 +46,23 @@ func deletionsRaiseThePruned(s *subject) {
 	first.Record.Epoch = 40
 	first.History = []rules.HistoryEntry{{Term: &rules.Ended{Epoch: 39, Holder: "h", Outcome: rules.Released}}}
 	s.swap(first)
-	deletion := rules.Write{Record: first.Record, OldVersion: 2, Delete: true, Remark: true, DropHistory: true}
+	deletion := rules.Write{Record: first.Record, OldVersion: 2, Delete: true, Mark: &rules.Mark{}, DropHistory: true}
 	equal(s, "deleted at another version", s.lands(deletion), false)
 	deletion.OldVersion = 1
 	equal(s, "deleted", s.lands(deletion), true)
 
 	row, snap := s.read("a")
-	terms, err := s.store.History(s.Context(), "a", 10)
-	s.must(err)
+	terms := s.history("a", 10)
 	equal(s, "version, history and pruned", []int64{row.Record.Version, int64(len(terms)), snap.Era.Pruned}, []int64{0, 0, 40})
-	equal(s, "moved", snap.Moved, false)
+	equal(s, "history lost", snap.HistoryLost, false)
 
 	for {
-		stale := s.grant("a", "h", 0)
-		landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: stale.Record.WrittenAt, Writes: []rules.Write{stale}})
-		s.must(err)
-		equal(s, "lost, having missed the deletion", landing.Lost, []int{0})
-		if landing.Clock.Sub(stale.Record.WrittenAt) < time.Second {
+		began, stale := time.Now(), s.grant("a", "h", 0)
+		equal(s, "conflicted, having missed the deletion", s.try(rules.Swap{DecidedAt: stale.Record.WrittenAt, Writes: []rules.Write{stale}}), []int{0})
+		if time.Since(began) < rules.MaxSwapDelay {
 			break
 		}
 	}
-	s.swap(s.grant("a", "h", 0))
-	row, _ = s.read("a")
-	equal(s, "the new row's version", row.Record.Version, 41)
+	equal(s, "the new row's version", s.decide("a", &rules.Acquire{Holder: "h", Secret: "s"}).Version, 41)
 	equal(s, "landed from a memory of the old row", s.lands(s.grant("a", "h", 1)), false)
-}
-
-func renewalsPassRenewals(s *subject) {
-	for change, want := range map[string]bool{"expiry": true, "value": false, "epoch": false, "expired": false} {
-		s.swap(s.grant(change, "h", 0))
-		remembered, _ := s.read(change)
-		other := s.grant(change, "h", 1)
-		other.Claim, other.Record.Epoch = nil, 1
-		switch change {
-		case "value":
-			other.Record.Term.Value = "new"
-		case "epoch":
-			other.Record.Epoch = 2
-		case "expired":
-			other.Extend, other.Record.ExpiresAt = 0, other.Record.WrittenAt
-		}
-		s.swap(other)
-		renewal := rules.Write{Record: remembered.Record, OldVersion: 1, Before: remembered.Record.ExpiresAt, Extend: time.Hour, ExpiryOnly: true}
-		equal(s, "an exact renewal landed after a change of "+change, s.lands(renewal), false)
-		renewal.AnyVersion = true
-		equal(s, "landed after a change of "+change, s.lands(renewal), want)
-		if after, snap := s.read(change); want {
-			equal(s, "version, and whether it was extended", []any{after.Record.Version, after.Record.ExpiresAt.Sub(snap.Clock) > time.Minute}, []any{int64(3), true})
-		}
-	}
 }

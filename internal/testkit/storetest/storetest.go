@@ -4,7 +4,6 @@ package storetest
 import (
 	"fmt"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,24 +18,25 @@ func Run(t *testing.T, open func(*testing.T) lease.Store) {
 	// Most rules keep to names of their own, and so can share a database.
 	shared := open(t)
 	for name, rule := range map[string]func(*subject){
-		"a row reads back as it was written":                 rowsRoundTrip,
-		"G1 a write lands only on the version that it read":  versionsAreCompared,
-		"G1 of many writers of one version, one lands":       oneWriterWins,
-		"G1 a write does not land after the expiry it saw":   expiryBoundsAWrite,
-		"G8 an old or future decision does not land":         decisionsGoStale,
-		"G6 a grant counts from the clock at the swap":       grantsAreStamped,
-		"G4 a write lands only with the one that it follows": writesFollow,
-		"a chosen claim need only be in its queue":           chosenClaimsPass,
-		"G1 a renewal passes only other renewals":            renewalsPassRenewals,
-		"history is a ring, written only with its row":       historyIsARing,
-		"a scan pages by name within its bounds":             scansPage,
-		"the queue is by priority, then by arrival":          queueIsOrdered,
-		"nobody passes a live candidate":                     claimsRespectTheQueue,
-		"a candidate keeps its place on another server":      placesMove,
-		"a late sync changes nothing":                        lateSyncsAreIgnored,
-		"a queue holds 1,000 candidates":                     queuesAreBounded,
-		"G8 a silent server's candidates lapse":              silentServersLapse,
-		"waiting, preempting and watching work on two hosts": servicesCooperate,
+		"a row reads back as it was written":                  rowsRoundTrip,
+		"G1 a write lands only on the version that it read":   versionsAreCompared,
+		"G1 of many writers of one version, one lands":        oneWriterWins,
+		"G1 a write does not land after the expiry it saw":    expiryBoundsAWrite,
+		"G8 an old or future decision does not land":          decisionsGoStale,
+		"G6 a plain renewal counts from the database's clock": plainRenewalsExtend,
+		"G4 a write lands only with the one that it follows":  writesFollow,
+		"a chosen claim need only be in its queue":            chosenClaimsPass,
+		"G1 a plain renewal extends only its own live term":   plainRenewalsMiss,
+		"G1 a plain renewal voids a decision on the old row":  plainRenewalsConflict,
+		"history is a ring, written only with its row":        historyIsARing,
+		"a scan pages by name within its bounds":              scansPage,
+		"the queue is by priority, then by arrival":           queueIsOrdered,
+		"nobody passes a live candidate":                      claimsRespectTheQueue,
+		"a candidate keeps its place on another server":       placesMove,
+		"a late sync changes nothing":                         lateSyncsAreIgnored,
+		"a queue holds 1,000 candidates":                      queuesAreBounded,
+		"G8 a silent server's candidates lapse":               silentServersLapse,
+		"waiting, preempting and watching work on two hosts":  servicesCooperate,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -77,7 +77,6 @@ func (s *subject) read(name string) (rules.Row, rules.Snapshot) {
 	s.Helper()
 	snap, err := s.store.Read(s.Context(), []string{s.prefix + name})
 	s.must(err)
-	s.must(snap.Rows[0].Err)
 	return snap.Rows[0], snap
 }
 
@@ -85,7 +84,7 @@ func (s *subject) read(name string) (rules.Row, rules.Snapshot) {
 func (s *subject) grant(name, holder string, oldVersion int64) rules.Write {
 	_, snap := s.read(name)
 	return rules.Write{
-		OldVersion: oldVersion, Extend: time.Minute, Claim: &rules.Claim{Proof: proof(holder)},
+		OldVersion: oldVersion, Claim: &rules.Claim{Proof: proof(holder)},
 		Record: &rules.Record{
 			Name: s.prefix + name, Version: oldVersion + 1, Epoch: oldVersion + 1, Holder: holder,
 			AcquiredAt: snap.Clock, ExpiresAt: snap.Clock.Add(time.Minute), WrittenAt: snap.Clock, Term: rules.Term{TTL: time.Minute},
@@ -93,21 +92,41 @@ func (s *subject) grant(name, holder string, oldVersion int64) rules.Write {
 	}
 }
 
-// swap decides anew if a busy machine has let the decision grow old.
-func (s *subject) swap(writes ...rules.Write) rules.Landing {
+// swap returns the indexes of the writes that conflicted. It decides anew if a
+// busy machine has let the decision grow old.
+func (s *subject) swap(writes ...rules.Write) []int {
 	s.Helper()
 	for {
+		began := time.Now()
 		_, snap := s.read("")
-		landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: snap.Clock, Floor: snap.Era.Floor, Pruned: snap.Era.Pruned, Writes: writes})
-		s.must(err)
-		if landing.Clock.Sub(snap.Clock) < rules.MaxSwapDelay {
-			slices.Sort(landing.Lost)
-			return landing
+		conflicted := s.try(rules.Swap{DecidedAt: snap.Clock, Era: snap.Era, Writes: writes})
+		if len(conflicted) < len(writes) || time.Since(began) < rules.MaxSwapDelay {
+			return conflicted
 		}
 	}
 }
 
-func (s *subject) lands(w rules.Write) bool { return len(s.swap(w).Lost) == 0 }
+func (s *subject) try(swap rules.Swap) (conflicted []int) {
+	s.Helper()
+	landed, err := s.store.Swap(s.Context(), swap)
+	s.must(err)
+	for i := range swap.Writes {
+		if !landed[i] {
+			conflicted = append(conflicted, i)
+		}
+	}
+	return conflicted
+}
+
+func (s *subject) lands(w rules.Write) bool { return len(s.swap(w)) == 0 }
+
+func (s *subject) history(name string, limit int) []rules.Ended {
+	s.Helper()
+	all, err := s.store.Histories(s.Context(), []string{s.prefix + "none", s.prefix + name}, limit)
+	s.must(err)
+	equal(s, "another lease's history", len(all[0]), 0)
+	return all[1]
+}
 
 func proof(of string) (p rules.Proof) {
 	copy(p[:], of)
@@ -125,10 +144,8 @@ func rowsRoundTrip(s *subject) {
 		r.Previous = &rules.Ended{Epoch: 4, Holder: text, EndedAt: r.AcquiredAt, Outcome: rules.Failed, ExitCode: 3, Note: text}
 		writes = append(writes, w)
 	}
-	landing := s.swap(writes...)
-	equal(s, "lost", len(landing.Lost), 0)
+	equal(s, "conflicts", len(s.swap(writes...)), 0)
 	for i, w := range writes {
-		w.Stamp(w.Record, landing.Clock)
 		got, _ := s.read(hostileText[i])
 		equal(s, "state", got.Record.AppendState(nil), w.Record.AppendState(nil))
 		equal(s, "columns", columns(got.Record), columns(w.Record))
@@ -144,13 +161,8 @@ func columns(r *rules.Record) string {
 func versionsAreCompared(s *subject) {
 	s.swap(s.grant("a", "first", 0), s.grant("b", "first", 0), s.grant("c", "first", 0))
 	s.swap(s.grant("c", "second", 1))
-	landing := s.swap(s.grant("a", "x", 0), s.grant("b", "x", 1), s.grant("c", "x", 1), s.grant("d", "x", 0), s.grant("e", "x", 1))
-	equal(s, "lost", landing.Lost, []int{0, 2, 4})
-	renewals := []rules.Write{s.grant("b", "x", 1), s.grant("c", "second", 2)}
-	for i := range renewals {
-		renewals[i].Claim, renewals[i].ExpiryOnly = nil, true
-	}
-	equal(s, "lost among renewals", s.swap(s.grant("a", "x", 0), renewals[1], renewals[0]).Lost, []int{0, 2})
+	conflicted := s.swap(s.grant("a", "x", 0), s.grant("b", "x", 1), s.grant("c", "x", 1), s.grant("d", "x", 0), s.grant("e", "x", 1))
+	equal(s, "conflicted", conflicted, []int{0, 2, 4})
 	for name, want := range map[string]string{"a": "first", "b": "x", "c": "second", "d": "x", "e": ""} {
 		row, _ := s.read(name)
 		equal(s, "holder of "+name, row.Record.Holder, want)
@@ -166,9 +178,9 @@ func oneWriterWins(s *subject) {
 			writes := []rules.Write{s.grant(fmt.Sprint(i%2), "w", version), s.grant(fmt.Sprint(1-i%2), "w", version)}
 			wg.Go(func() {
 				_, snap := s.read("")
-				landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: snap.Clock, Writes: writes})
+				landed, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: snap.Clock, Writes: writes})
 				for k := range writes {
-					if err == nil && !slices.Contains(landing.Lost, k) {
+					if err == nil && landed[k] {
 						winners[(i+k)%2].Add(1)
 					}
 				}
@@ -182,62 +194,31 @@ func oneWriterWins(s *subject) {
 func expiryBoundsAWrite(s *subject) {
 	s.swap(s.grant("a", "h", 0))
 	w := s.grant("a", "h", 1)
-	w.Before = w.Record.WrittenAt
+	w.LiveUntil = w.Record.WrittenAt
 	equal(s, "landed at the expiry", s.lands(w), false)
-	w.Before, w.Extend, w.Record.ExpiresAt = w.Before.Add(time.Hour), 0, w.Before
+	w.LiveUntil = w.LiveUntil.Add(time.Hour)
 	equal(s, "landed before the expiry", s.lands(w), true)
-
-	renewal := rules.Write{Record: w.Record, OldVersion: 2, Before: w.Record.ExpiresAt, Extend: time.Minute, ExpiryOnly: true}
-	equal(s, "a renewal landed after the expiry", s.lands(renewal), false)
 }
 
 func decisionsGoStale(s *subject) {
 	for _, offset := range []time.Duration{-rules.MaxSwapDelay, time.Hour} {
 		w := s.grant("a", "h", 0)
-		landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: w.Record.WrittenAt.Add(offset), Writes: []rules.Write{w}})
-		s.must(err)
-		equal(s, fmt.Sprint("lost at ", offset), landing.Lost, []int{0})
+		equal(s, fmt.Sprint("conflicted at ", offset), s.try(rules.Swap{DecidedAt: w.Record.WrittenAt.Add(offset), Writes: []rules.Write{w}}), []int{0})
 	}
 	row, _ := s.read("a")
 	equal(s, "version", row.Record.Version, 0)
-}
-
-func grantsAreStamped(s *subject) {
-	for version := range int64(2) { // an insert, then an update
-		w := s.grant("a", "h", version)
-		w.Record.Term.Value = "kept"
-		w.Record.AcquiredAt, w.Record.ExpiresAt = w.Record.AcquiredAt.Add(-time.Second), w.Record.ExpiresAt.Add(-time.Second)
-		clock := s.swap(w).Clock
-		row, _ := s.read("a")
-		equal(s, "times", []time.Time{row.Record.AcquiredAt, row.Record.WrittenAt, row.Record.ExpiresAt}, []time.Time{clock, clock, clock.Add(time.Minute)})
-	}
-	for _, extend := range []time.Duration{time.Hour, time.Second} {
-		before, _ := s.read("a")
-		r := *before.Record
-		r.Version++
-		clock := s.swap(rules.Write{Record: &r, OldVersion: before.Record.Version, Extend: extend, ExpiryOnly: true}).Clock
-		want := clock.Add(extend)
-		if extend == time.Second {
-			want = before.Record.ExpiresAt
-		}
-		after, _ := s.read("a")
-		equal(s, "times after a renewal", []time.Time{after.Record.AcquiredAt, after.Record.ExpiresAt}, []time.Time{before.Record.AcquiredAt, want})
-		equal(s, "value after a renewal", after.Record.Term.Value, "kept")
-	}
 }
 
 func historyIsARing(s *subject) {
 	end := func(version int64, from, to int) rules.Write {
 		w := s.grant("a", "h", version)
 		for n := from; n <= to; n++ {
-			w.History = append(w.History, rules.HistoryEntry{Index: n % rules.HistoryKept, Term: &rules.Ended{Epoch: int64(n), Holder: "h", Outcome: rules.Expired}})
+			w.History = append(w.History, rules.HistoryEntry{Position: n % rules.HistoryKept, Term: &rules.Ended{Epoch: int64(n), Holder: "h", Outcome: rules.Expired}})
 		}
 		return w
 	}
 	epochs := func(limit int) (epochs []int64) {
-		terms, err := s.store.History(s.Context(), s.prefix+"a", limit)
-		s.must(err)
-		for _, t := range terms {
+		for _, t := range s.history("a", limit) {
 			epochs = append(epochs, t.Epoch)
 		}
 		return epochs
@@ -269,12 +250,11 @@ func scansPage(s *subject) {
 		case "job":
 			r.Schedule = "@daily"
 		case "lapsed":
-			s.swap(w)
-			w.OldVersion, w.Extend, r.ExpiresAt = 1, 0, r.WrittenAt
+			r.ExpiresAt = r.WrittenAt
 		}
 		writes = append(writes, w)
 	}
-	equal(s, "lost", len(s.swap(writes...).Lost), 0)
+	equal(s, "conflicts", len(s.swap(writes...)), 0)
 
 	for _, c := range []struct {
 		scan lease.Scan
@@ -304,7 +284,7 @@ func recoveryRaisesTheFloor(s *subject) {
 	done, err := s.store.Recover(s.Context(), time.Minute, true)
 	s.must(err)
 	_, before := s.read("a")
-	equal(s, "an unmoved database", fmt.Sprint(done, before.Moved, before.Era), fmt.Sprint(false, false, rules.Era{}))
+	equal(s, "an unmoved database", fmt.Sprint(done, before.HistoryLost, before.Era), fmt.Sprint(false, false, rules.Era{}))
 
 	_, err = s.store.Recover(s.Context(), time.Minute, false)
 	s.must(err)
@@ -312,9 +292,7 @@ func recoveryRaisesTheFloor(s *subject) {
 	if first.Era.Floor < before.Clock.UnixMicro() || first.Era.GraceUntil.Before(before.Clock.Add(time.Minute)) {
 		s.Fatalf("era %+v after a recovery at %v", first.Era, before.Clock)
 	}
-	landing, err := s.store.Swap(s.Context(), rules.Swap{DecidedAt: first.Clock, Writes: []rules.Write{s.grant("a", "h", 0)}})
-	s.must(err)
-	equal(s, "lost under the old floor", landing.Lost, []int{0})
+	equal(s, "conflicted under the old floor", s.try(rules.Swap{DecidedAt: first.Clock, Writes: []rules.Write{s.grant("a", "h", 0)}}), []int{0})
 
 	_, err = s.store.Recover(s.Context(), 0, false)
 	s.must(err)

@@ -59,7 +59,7 @@ func newAdjustableCluster(t testing.TB, libraries ...string) *Cluster {
 }
 
 // SetFlushDelay makes each flush of the write-ahead log take d longer, those that have begun included.
-// Postgres flushes one at a time, so a commit that waits behind another takes up to twice as long.
+// Postgres flushes one at a time, so a commit can wait for three: the one in progress, one that the WAL writer has queued, and its own.
 func (c *Cluster) SetFlushDelay(d time.Duration) {
 	c.t.Helper()
 	must(c.t, replaceFile(c.adjustable().flushDelayFile, fmt.Sprint(d.Milliseconds())))

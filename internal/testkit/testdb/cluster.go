@@ -80,7 +80,7 @@ func (c *Cluster) Backup() *Cluster {
 	n, err := newNode(c.node.env)
 	must(c.t, err)
 	c.t.Cleanup(n.cleanup.Run)
-	must(c.t, n.run("pg_basebackup", "-d", c.AdminURL(), "-D", n.data(), "--checkpoint=fast", "--no-sync", "--no-manifest"))
+	must(c.t, n.run("pg_basebackup", "-d", c.AdminURL(), "-D", n.data(), "--checkpoint=fast", "--no-sync"))
 	return &Cluster{t: c.t, node: n, machine: c.machine}
 }
 

@@ -100,7 +100,6 @@ max_connections = 500
 shared_buffers = 32MB
 dynamic_shared_memory_type = mmap
 jit = off
-wal_keep_size = 256MB
 wal_retrieve_retry_interval = 100ms
 `
 
@@ -113,7 +112,11 @@ func newPrimary(env []string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := n.configure(settings); err != nil {
+	keepLog := "wal_keep_size = 256MB"
+	if version, _ := os.ReadFile(filepath.Join(n.data(), "PG_VERSION")); string(version) == "12\n" {
+		keepLog = "wal_keep_segments = 16"
+	}
+	if err := n.configure(settings, keepLog); err != nil {
 		return nil, err
 	}
 	return n, n.start()

@@ -50,7 +50,9 @@ type trap struct {
 // New starts a proxy to target, a host and port. It closes when the test ends.
 func New(t testing.TB, target string) *Proxy {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false) // whose sockets cannot be unplugged
+	listener, err := plain.Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatalf("testproxy: %v", err)
 	}

@@ -1,6 +1,10 @@
 package batch
 
-import "time"
+import (
+	"time"
+
+	"github.com/leasesvc/leasesvc/lease/internal/fault"
+)
 
 const (
 	maxRoundNames = 1000
@@ -9,14 +13,6 @@ const (
 	// minRoundOrdinary get in however many renewals wait, or no lease would
 	// change hands.
 	minRoundOrdinary = 32
-
-	// A write that keeps losing has met a row that somebody has locked. Its calls
-	// fail after losingLimit and the slack, which outlast another server's commit.
-	losingLimit = 2400 * time.Millisecond
-	// Calls that were sent with others fail sooner, after this many losses or
-	// this long: one locked row must not cost a client its other terms.
-	groupLosses      = 6
-	groupLosingLimit = time.Second
 )
 
 // backlog is the undecided calls for one name. It is in at most one round at a
@@ -27,34 +23,9 @@ type backlog struct {
 	busy   bool    // in a round, or backing off
 	listed [2]bool // which ready lists hold it
 
-	losses      int
-	losingSince time.Time
-	alone       bool // its batches were rejected, so it gets a round to itself
-}
-
-// settle takes in how a round went, and returns the pause before the next. That
-// is nothing for a race between servers, which the next try decides.
-func (l *backlog) settle(share *Share, now time.Time, slack func() time.Duration) (pause time.Duration) {
-	// A lock timeout usually passes, so a batch gets a second try whole.
-	l.alone = share.RolledBack && l.losses > 0
-	if !share.Lost {
-		l.losses = 0
-		return 0
-	}
-	if l.losses++; l.losses == 1 {
-		l.losingSince = now
-	}
-	switch losing := now.Sub(l.losingSince); {
-	case losing >= losingLimit+slack():
-		share.Fail()
-		l.losses = 0
-	case losing >= groupLosingLimit || l.losses >= groupLosses:
-		share.failIf(func(c *Call) bool { return c.group.size > 1 })
-	}
-	if l.losses < 3 {
-		return 0
-	}
-	return time.Millisecond << min(l.losses-3, 6)
+	conflicts        int // in a row
+	conflictingSince time.Time
+	alone            bool // its batches were rejected, so it gets a round to itself
 }
 
 // backlogs is all the undecided calls, and the order in which names are served.
@@ -69,14 +40,14 @@ type backlogs struct {
 func (b *backlogs) readyCount() int { return len(b.ready[Urgent]) + len(b.ready[Ordinary]) }
 
 func (b *backlogs) add(c *Call) {
-	l := b.byName[c.Name]
+	l := b.byName[c.name]
 	if l == nil {
-		l = &backlog{name: c.Name}
-		b.byName[c.Name] = l
+		l = &backlog{name: c.name}
+		b.byName[c.name] = l
 	}
 	l.calls = append(l.calls, c)
-	b.pending[c.Class]++
-	b.list(l, c.Class)
+	b.pending[c.class]++
+	b.list(l, c.class)
 }
 
 func (b *backlogs) list(l *backlog, c Class) {
@@ -90,8 +61,8 @@ func (b *backlogs) list(l *backlog, c Class) {
 }
 
 // gather puts urgent names first, but never starves the ordinary ones.
-func (b *backlogs) gather() []*Share {
-	batch := make([]*Share, 0, min(b.readyCount(), maxRoundNames))
+func (b *backlogs) gather() []*Item {
+	batch := make([]*Item, 0, min(b.readyCount(), maxRoundNames))
 	// A name that must be alone holds up its list, so it gets every other round.
 	b.lastAlone = !b.lastAlone && len(b.ready[Ordinary]) > 0 && b.ready[Ordinary][0].alone
 	if b.lastAlone {
@@ -108,7 +79,7 @@ func (b *backlogs) gather() []*Share {
 	return batch
 }
 
-func (b *backlogs) take(batch []*Share, c Class, limit int) []*Share {
+func (b *backlogs) take(batch []*Item, c Class, limit int) []*Item {
 	for len(b.ready[c]) > 0 && len(batch) < limit {
 		l := b.ready[c][0]
 		waits := !l.busy && len(l.calls) > 0 // or the other list has served it
@@ -121,10 +92,16 @@ func (b *backlogs) take(batch []*Share, c Class, limit int) []*Share {
 			continue
 		}
 		for _, call := range l.calls {
-			b.pending[call.Class]--
+			b.pending[call.class]--
 		}
-		batch = append(batch, &Share{Name: l.name, Calls: l.calls, backlog: l})
-		l.calls, l.busy = nil, true
+		// No lease is granted to a request that nobody serves any more.
+		calls := failIf(l.calls, fault.ErrUnavailable, (*Call).isAbandoned)
+		if l.calls = nil; len(calls) == 0 {
+			b.free(l)
+			continue
+		}
+		batch = append(batch, &Item{Name: l.name, Calls: calls, Retried: l.conflicts > 0, backlog: l})
+		l.busy = true
 		if l.alone {
 			break
 		}
@@ -132,21 +109,19 @@ func (b *backlogs) take(batch []*Share, c Class, limit int) []*Share {
 	return batch
 }
 
-// putBack returns a share's unanswered calls, ahead of those that came since.
-func (b *backlogs) putBack(share *Share) {
-	for _, c := range share.Calls {
-		b.pending[c.Class]++
+// putBack returns unanswered calls, ahead of those that came since.
+func (b *backlogs) putBack(l *backlog, calls []*Call) {
+	for _, c := range calls {
+		b.pending[c.class]++
 	}
-	if len(share.Calls) > 0 {
-		share.backlog.calls = append(share.Calls, share.backlog.calls...)
-	}
+	l.calls = append(calls, l.calls...)
 }
 
 // free lets a name into the next round.
 func (b *backlogs) free(l *backlog) {
 	l.busy = false
 	for _, c := range l.calls {
-		b.list(l, c.Class)
+		b.list(l, c.class)
 	}
 	if len(l.calls) == 0 {
 		delete(b.byName, l.name)

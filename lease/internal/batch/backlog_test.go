@@ -9,7 +9,7 @@ func TestAFloodOfRenewalsStarvesNoOtherRequest(t *testing.T) {
 	var b backlogs
 	queue := func(c Class, n int, alone bool) {
 		for range n {
-			b.list(&backlog{calls: []*Call{{Class: c}}, alone: alone}, c)
+			b.list(&backlog{calls: []*Call{NewCall(t.Context(), "", nil, c)}, alone: alone}, c)
 		}
 	}
 	queue(Urgent, 5*maxRoundNames, false)
@@ -20,7 +20,7 @@ func TestAFloodOfRenewalsStarvesNoOtherRequest(t *testing.T) {
 	for range 4 {
 		var sizes [2]int
 		for _, j := range b.gather() {
-			sizes[j.Calls[0].Class]++
+			sizes[j.Calls[0].class]++
 		}
 		rounds = append(rounds, sizes)
 	}

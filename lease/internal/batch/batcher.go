@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease/internal/fault"
-	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 const (
@@ -26,16 +25,13 @@ const (
 	// a long gap apart, so that a request never waits for a whole commit first.
 	maxRounds = 8
 	longGap   = time.Second
-
-	// companionPatience is how long a call waits for the one that it has summoned.
-	companionPatience = time.Millisecond
 )
 
 // Config is what a Batcher needs.
 type Config struct {
 	Scope *fault.Scope
-	// Round decides the shares' calls, and answers those that it can.
-	Round func([]*Share)
+	// Round decides the items' calls, and reports an outcome for each to Finish.
+	Round func([]*Item)
 	// MaxPending bounds the ordinary calls that wait for a round.
 	MaxPending int
 	// Slack is the time to allow for a commit, if those are slow.
@@ -59,50 +55,19 @@ func New(cfg Config) *Batcher {
 	return &Batcher{Config: cfg, backlogs: backlogs{byName: map[string]*backlog{}}}
 }
 
-// Do is DoAll for one call.
-func (b *Batcher) Do(c *Call) (rules.Status, error) {
-	b.DoAll([]*Call{c})
-	return c.Result()
-}
-
-// DoAll returns when all the calls, which share a context, are answered or
-// their time is up. Those for one name are decided in order. A caller that hangs
-// up is still waited for, since what it was granted must be handed back.
-func (b *Batcher) DoAll(calls []*Call) {
-	if len(calls) == 0 {
-		return
-	}
-	g := &group{size: len(calls), done: make(chan struct{})}
-	g.left.Store(int32(len(calls)))
-	now := time.Now()
-
+// Submit puts calls in line for a round. Those for one name are decided in order.
+func (b *Batcher) Submit(calls ...*Call) {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	for _, c := range calls {
-		if c.group = g; b.hasRoom(c.Class) {
+		if b.hasRoom(c.class) {
 			b.backlogs.add(c)
 		} else {
-			c.Err = fault.ErrOverloaded
-			c.answer()
+			c.fail(fault.ErrOverloaded)
 		}
 	}
 	b.groupCame = b.groupCame || len(calls) >= worthwhileGroup
-	var batch []*Share
-	if summon := calls[0].Summon; summon != nil && summon() {
-		b.after(companionPatience, func() {})
-	} else {
-		batch = b.start(now)
-	}
-	b.mu.Unlock()
-
-	giveUpAt := now.Add(fault.AnswerLimit)
-	if deadline, ok := calls[0].Ctx.Deadline(); ok && deadline.Before(giveUpAt) {
-		giveUpAt = deadline
-	} else if batch != nil {
-		// Running the round here spares a lone request two goroutine switches.
-		batch = b.run(batch)
-	}
-	b.runInBackground(batch)
-	g.wait(giveUpAt)
+	b.startIfDue()
 }
 
 func (b *Batcher) hasRoom(c Class) bool {
@@ -110,24 +75,26 @@ func (b *Batcher) hasRoom(c Class) bool {
 	return c == Resumed || c == Urgent && pending < maxUrgentPending || c == Ordinary && pending < b.MaxPending
 }
 
-func (g *group) wait(until time.Time) {
-	if g.left.Load() == 0 {
-		return
-	}
-	timer := time.NewTimer(time.Until(until))
-	defer timer.Stop()
-	select {
-	case <-g.done:
-	case <-timer.C:
-		g.abandoned.Store(true)
+// Finish ends a name's part in its round. The name may then enter another, so
+// one that writes nothing does not wait for the others' commit.
+func (b *Batcher) Finish(it *Item, o Outcome) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	it.finished = true
+	left, pause := it.settle(o, b.Slack)
+	b.backlogs.putBack(it.backlog, left)
+	if pause > 0 {
+		b.after(pause, func() { b.backlogs.free(it.backlog) })
+	} else if b.backlogs.free(it.backlog); len(it.backlog.calls) > 0 {
+		b.startBy(time.Now().Add(shortGap))
 	}
 }
 
-// start takes a batch if a round should begin now.
-func (b *Batcher) start(now time.Time) []*Share {
+// startIfDue begins a round, or sets a timer for when one should begin.
+func (b *Batcher) startIfDue() {
 	ready := b.backlogs.readyCount()
 	if b.rounds == maxRounds || ready == 0 {
-		return nil
+		return
 	}
 	var gap time.Duration
 	if b.rounds >= eagerRounds {
@@ -135,75 +102,36 @@ func (b *Batcher) start(now time.Time) []*Share {
 	} else if b.rounds > 0 && ready < worthwhileBatch && !b.groupCame {
 		gap = shortGap
 	}
-	if at := b.lastStart.Add(gap); at.After(now) {
-		if !b.timerAt.After(now) || at.Before(b.timerAt) {
-			b.timerAt = at
-			b.after(at.Sub(now), func() {})
-		}
-		return nil
-	}
-	batch := b.backlogs.gather()
-	if len(batch) == 0 {
-		return nil
-	}
-	b.rounds++
-	b.lastStart, b.groupCame = now, false
-	return batch
-}
-
-func (b *Batcher) runInBackground(batch []*Share) {
-	if batch != nil {
-		b.Scope.Go(func() {
-			for batch != nil {
-				batch = b.run(batch)
-			}
-		})
+	if time.Since(b.lastStart) < gap {
+		b.startBy(b.lastStart.Add(gap))
+	} else if batch := b.backlogs.gather(); len(batch) > 0 {
+		b.rounds++
+		b.lastStart, b.groupCame = time.Now(), false
+		b.Scope.Go(func() { b.run(batch) })
 	}
 }
 
-// run plays one round and returns the next batch, if there should be one.
-func (b *Batcher) run(batch []*Share) []*Share {
+func (b *Batcher) run(batch []*Item) {
 	if err := fault.Contain(func() error { b.Round(batch); return nil }); err != nil {
 		b.Scope.Log.Report(err)
-		for _, share := range batch {
-			share.Fail()
+	}
+	for _, it := range batch {
+		if !it.finished { // after a panic
+			b.Finish(it, Outcome{Err: fault.ErrUnavailable})
 		}
 	}
-
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.rounds--
-	now := time.Now()
-	for _, share := range batch {
-		l := share.backlog
-		if l == nil {
-			continue
-		}
-		pause := l.settle(share, now, b.Slack)
-		b.backlogs.putBack(share)
-		if pause > 0 {
-			b.after(pause, func() { b.backlogs.free(l) })
-		} else {
-			b.backlogs.free(l)
-		}
-	}
-	return b.start(now)
+	b.startIfDue()
 }
 
-// Dismiss lets the names that have nothing to write into the next round at
-// once. They would otherwise wait for the others' commit, and then for their own.
-func (b *Batcher) Dismiss(shares []*Share) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, share := range shares {
-		if l := share.backlog; !share.Writing {
-			l.losses, l.alone = 0, false
-			b.backlogs.putBack(share)
-			b.backlogs.free(l)
-			share.Calls, share.backlog = nil, nil
-		}
+// startBy sees to it that startIfDue runs again by the given time.
+func (b *Batcher) startBy(at time.Time) {
+	if !b.timerAt.After(time.Now()) || at.Before(b.timerAt) {
+		b.timerAt = at
+		b.after(time.Until(at), func() {})
 	}
-	b.runInBackground(b.start(time.Now()))
 }
 
 // after makes a change under the lock, and starts any round that is then due.
@@ -212,6 +140,6 @@ func (b *Batcher) after(pause time.Duration, change func()) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		change()
-		b.runInBackground(b.start(time.Now()))
+		b.startIfDue()
 	})
 }

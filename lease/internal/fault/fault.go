@@ -4,12 +4,15 @@ package fault
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
 // Package lease documents these.
 var (
 	ErrUnavailable = errors.New("the database did not answer")
+	ErrRejected    = fmt.Errorf("%w as it should", ErrUnavailable)
+	ErrRolledBack  = fmt.Errorf("%w, and rolled back", ErrRejected)
 	ErrOverloaded  = errors.New("this server has too much to do")
 	ErrStopping    = errors.New("this server is shutting down")
 	ErrUnplaced    = errors.New("the request has lost its place in the queue")

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"context"
+	"errors"
 	"sync"
 )
 
@@ -40,15 +41,21 @@ func (s *Scope) Go(f func()) {
 	}
 }
 
-// Call runs store calls within AnswerLimit, and logs their error.
+// Call runs store calls within AnswerLimit. It logs their error, and returns only its kind.
 func (s *Scope) Call(f func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(s.Context, AnswerLimit)
 	defer cancel()
-	if err := Contain(func() error { return f(ctx) }); err != nil {
-		s.Log.Report(err)
-		return ErrUnavailable
+	err := Contain(func() error { return f(ctx) })
+	if err == nil {
+		return nil
 	}
-	return nil
+	s.Log.Report(err)
+	for _, kind := range []error{ErrRolledBack, ErrRejected} {
+		if errors.Is(err, kind) {
+			return kind
+		}
+	}
+	return ErrUnavailable
 }
 
 // Close ends the context, and waits for the background work.

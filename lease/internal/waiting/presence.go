@@ -200,7 +200,7 @@ func (p *Presence) sync() bool {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unsure = u.err != nil || synced.LastBeat < 0 || !msg.Reset && synced.LastBeat != msg.Beat-1
+	p.unsure = u.err != nil || synced.NeedsResync || !msg.Reset && synced.LastBeat != msg.Beat-1
 	p.syncing = len(p.places) > 0 && p.scope.Context.Err() == nil || len(p.next.changed) > 0
 	return p.syncing
 }

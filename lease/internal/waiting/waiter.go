@@ -5,24 +5,28 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leasesvc/leasesvc/lease/internal/batch"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Waiter is a candidate, or a watcher if it has no request.
 type Waiter struct {
-	list    *waitlist
-	element *list.Element
-	request *rules.Acquire
-	proof   rules.Proof
-	cursor  string
-	active  bool
-	woken   chan struct{}
+	list     *waitlist
+	element  *list.Element
+	request  *rules.Acquire
+	cursor   string
+	active   bool
+	woken    chan struct{}
+	releases chan *batch.Call
 	// reservedUntil is set while the lease is free but kept for another.
 	reservedUntil atomic.Pointer[time.Time]
 }
 
 // Woken delivers when the waiter should ask again.
 func (w *Waiter) Woken() <-chan struct{} { return w.woken }
+
+// Releases delivers a release of the lease, which the waiter must then submit.
+func (w *Waiter) Releases() <-chan *batch.Call { return w.releases }
 
 // NoteRefusal takes in the waiter's latest refusal, if there is one.
 func (w *Waiter) NoteRefusal(r *rules.Refusal) {
@@ -36,11 +40,11 @@ func (w *Waiter) NoteRefusal(r *rules.Refusal) {
 // Linger is how long the waiter's place may outlast it. Behind a dead candidate
 // that is no longer than the dead one's, or a chain of them could keep a free
 // lease idle for ever.
-func (w *Waiter) Linger(slack time.Duration) time.Duration {
+func (w *Waiter) Linger() time.Duration {
 	if until := w.reservedUntil.Load(); until != nil {
-		return max(0, min(rules.Linger+slack, time.Until(*until)))
+		return max(0, min(rules.Linger, time.Until(*until)))
 	}
-	return rules.Linger + slack
+	return rules.Linger
 }
 
 // nextChange is how long it will take time alone to change the waiter's answer,

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/leasesvc/leasesvc/lease/internal/batch"
 	"github.com/leasesvc/leasesvc/lease/internal/fault"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
@@ -57,11 +58,10 @@ func (ws *Waiters) Add(name string, request *rules.Acquire, cursor string) (*Wai
 		l.turn = ws.turns.PushBack(l)
 		ws.byName[name] = l
 	}
-	w := &Waiter{list: l, request: request, cursor: cursor, woken: make(chan struct{}, 1)}
+	w := &Waiter{list: l, request: request, cursor: cursor, woken: make(chan struct{}, 1), releases: make(chan *batch.Call)}
 	w.element = l.waiters.PushBack(w)
 	ws.count.Add(1)
 	if request != nil {
-		w.proof = rules.ProofOf(request.Secret)
 		ws.candidates++
 	}
 	if !ws.polling {
@@ -74,39 +74,40 @@ func (ws *Waiters) Add(name string, request *rules.Acquire, cursor string) (*Wai
 // Precede reports whether a candidate that waits here comes before the request.
 // Then the request can join the queue without a try, and is checked by the poll.
 func (ws *Waiters) Precede(a *rules.Acquire) bool {
-	if ws.Len() == 0 || a.Schedule != nil || !a.Tick.IsZero() || a.Slots > 0 || a.Preempt {
+	if a.Schedule != nil || !a.Tick.IsZero() || a.Slots > 0 || a.Preempt {
 		return false
 	}
-	return ws.find(a.Name, func(w *Waiter) bool {
-		return w.request != nil && w.request.Slots == 0 && w.request.Priority >= a.Priority && w.request.Secret != a.Secret
-	}) != nil
+	w := ws.first(a.Name)
+	return w != nil && w.request.Priority >= a.Priority && w.request.Secret != a.Secret
 }
 
-// Wake has a candidate ask at once, and reports whether it waits here.
-func (ws *Waiters) Wake(name string, candidate rules.Proof) bool {
-	w := ws.find(name, func(w *Waiter) bool { return w.proof == candidate })
-	if w != nil {
-		notify(w.woken)
+// PassToFirst gives a release to the first candidate here, unless there is none or it is busy.
+func (ws *Waiters) PassToFirst(name string, release *batch.Call) bool {
+	w := ws.first(name)
+	if w == nil {
+		return false
 	}
-	return w != nil
+	select {
+	case w.releases <- release:
+		return true
+	default:
+		return false
+	}
 }
 
-// Watched reports whether a watcher waits for the name.
-func (ws *Waiters) Watched(name string) bool {
-	return ws.find(name, func(w *Waiter) bool { return w.request == nil }) != nil
-}
-
-func (ws *Waiters) find(name string, such func(*Waiter) bool) *Waiter {
+// first is the one of this server's candidates for the lease itself that comes first, or nil.
+func (ws *Waiters) first(name string) (first *Waiter) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if l := ws.byName[name]; l != nil {
 		for e := l.waiters.Front(); e != nil; e = e.Next() {
-			if w := e.Value.(*Waiter); w.active && such(w) {
-				return w
+			w := e.Value.(*Waiter)
+			if w.active && w.request != nil && w.request.Slots == 0 && (first == nil || w.request.Priority > first.request.Priority) {
+				first = w
 			}
 		}
 	}
-	return nil
+	return first
 }
 
 // Activate has the waiter checked for a change since its own read: at once, or

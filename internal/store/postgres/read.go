@@ -1,0 +1,67 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
+	"github.com/leasesvc/leasesvc/lease/rules"
+)
+
+// Read implements lease.Store.
+func (s *Store) Read(ctx context.Context, names []string) (snap rules.Snapshot, err error) {
+	var b pgx.Batch
+	s.queueRead(&b, names, &snap)
+	err = s.sendRepeatable(ctx, &b)
+	return snap, err
+}
+
+func (s *Store) queueRead(b *pgx.Batch, names []string, snap *rules.Snapshot) {
+	last := s.lastWrite.Load()
+	b.Queue("SELECT * FROM leasesvc.read(witness => ($1, $2, $3), names => $4)", last.name, last.version, last.floor, names).Query(func(rows pgx.Rows) error {
+		snap.Rows = make([]rules.Row, len(names))
+		var n, priority zeronull.Int8
+		var stored storedRow
+		var head rules.Candidate
+		var proof []byte
+		targets := append(stored.targets(), &n, &proof, &priority, orZero(&head.LapsesAt),
+			&snap.Clock, &snap.Era.Floor, orZero(&snap.Era.GraceUntil), &snap.Era.Pruned, &snap.HistoryLost)
+		_, err := pgx.ForEachRow(rows, targets, func() error {
+			if n == 0 {
+				return nil
+			}
+			row := &snap.Rows[n-1]
+			if row.Record = stored.record(names[n-1]); proof != nil {
+				head.Proof, head.Priority = rules.Proof(proof), int(priority)
+				row.Head = new(head)
+			}
+			return nil
+		})
+		return err
+	})
+}
+
+// storedRow takes the columns of a lease, which are NULL if it has no row.
+type storedRow struct {
+	columns rules.Record
+	hidden  *bool
+	state   []byte
+}
+
+func (s *storedRow) targets() []any {
+	r := &s.columns
+	return []any{
+		(*zeronull.Int8)(&r.Version), (*zeronull.Int8)(&r.Epoch), &s.hidden, (*zeronull.Text)(&r.Holder),
+		orZero(&r.AcquiredAt), orZero(&r.ExpiresAt), orZero(&r.WrittenAt), &s.state,
+	}
+}
+
+func (s *storedRow) record(name string) *rules.Record {
+	r := s.columns
+	if r.Name = name; r.Version > 0 {
+		r.Hidden = *s.hidden
+		_ = r.ReadState(s.state) // a damaged record says so itself
+	}
+	return &r
+}

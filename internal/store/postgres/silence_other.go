@@ -1,0 +1,7 @@
+//go:build !linux
+
+package postgres
+
+import "net"
+
+func limitUnacknowledged(*net.TCPConn) {}

@@ -1,0 +1,63 @@
+package postgres
+
+import (
+	"database/sql/driver"
+	"encoding/hex"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+)
+
+// records is an argument that Postgres reads as JSON, with a field for each column.
+func records[T any](list []T) any {
+	if len(list) == 0 {
+		return nil
+	}
+	text, err := json.Marshal(list)
+	if err != nil {
+		panic(err) // all of these types can be encoded
+	}
+	return string(text)
+}
+
+// bytea is bytes within records.
+type bytea []byte
+
+func (b bytea) MarshalText() ([]byte, error) { return hex.AppendEncode([]byte(`\x`), b), nil }
+
+// interval is a duration, as an argument or within records. It has no days, whose length depends on the time zone.
+type interval time.Duration
+
+func (i interval) String() string {
+	return strconv.FormatInt(time.Duration(i).Microseconds(), 10) + " microseconds"
+}
+func (i interval) MarshalText() ([]byte, error) { return []byte(i.String()), nil }
+func (i interval) Value() (driver.Value, error) { return i.String(), nil }
+
+// orZero scans NULL as the zero time.
+func orZero(t *time.Time) *zeronull.Timestamptz { return (*zeronull.Timestamptz)(t) }
+
+// scanInto takes a statement's only row.
+func scanInto(targets ...any) func(pgx.Row) error {
+	return func(row pgx.Row) error { return row.Scan(targets...) }
+}
+
+// collectInto replaces a list with a statement's rows.
+func collectInto[T any](list *[]T, scan pgx.RowToFunc[T]) func(pgx.Rows) error {
+	return func(rows pgx.Rows) (err error) {
+		*list, err = pgx.CollectRows(rows, scan)
+		return err
+	}
+}
+
+// noteChange takes whether a statement affected any row.
+func noteChange(changed *bool) func(pgconn.CommandTag) error {
+	return func(tag pgconn.CommandTag) error {
+		*changed = tag.RowsAffected() > 0
+		return nil
+	}
+}

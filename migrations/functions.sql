@@ -1,0 +1,427 @@
+-- All that servers call in Postgres. Each upgrade runs this file after the numbered
+-- migrations, so a change to it needs a new migration, be it an empty one.
+--
+-- Plans last as long as a connection, and may be made while the tables are empty.
+-- The SET clauses pin them to indexes, and so does each LATERAL with a LIMIT.
+
+DROP ROUTINE IF EXISTS leasesvc.begin_call, leasesvc.clock, leasesvc.database_identity, leasesvc.planned_identity,
+  leasesvc.differs, leasesvc.pruned, leasesvc.checked_era, leasesvc.recover, leasesvc.live_candidates, leasesvc.head,
+  leasesvc.read, leasesvc.renew, leasesvc.queue_admits, leasesvc.insert_leases, leasesvc.put, leasesvc.swap,
+  leasesvc.sync_queue, leasesvc.note_terms;
+DROP TYPE IF EXISTS leasesvc.witness, leasesvc.write;
+
+-- Every call begins with this. The settings last until its commit.
+CREATE PROCEDURE leasesvc.begin_call(known_schema integer) LANGUAGE plpgsql AS $$
+DECLARE unused text;
+BEGIN
+  IF current_setting('transaction_read_only') = 'on' THEN
+    RAISE 'this Postgres node is read-only, and its data may be of any age' USING ERRCODE = 'read_only_sql_transaction';
+  END IF;
+  IF (SELECT version FROM leasesvc.schema_version) <> known_schema THEN
+    RAISE 'the database has the schema of another release: upgrade this server';
+  END IF;
+  IF current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN
+    unused := set_config('synchronous_commit', 'on', true);
+  END IF;
+  -- A commit that gave up on its standby says so only in a warning.
+  unused := set_config('client_min_messages', 'warning', true);
+  unused := set_config('bytea_output', 'hex', true);
+  unused := set_config('jit', 'off', true);
+END $$;
+
+-- The time at which the server's message arrived: after the request did, and
+-- before any row is read.
+CREATE FUNCTION leasesvc.clock() RETURNS timestamptz LANGUAGE sql STABLE
+AS $$ SELECT statement_timestamp() $$;
+
+-- Lost history ----------------------------------------------------------------
+
+-- Where the data lives: system id, timeline, database and table. A part that a
+-- managed service withholds is null.
+CREATE FUNCTION leasesvc.database_identity() RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE system_id text; timeline text;
+BEGIN
+  BEGIN
+    system_id := (pg_control_system()).system_identifier;
+  EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_function THEN NULL;
+  END;
+  BEGIN
+    -- Not pg_control_checkpoint(), which is stale after a promotion.
+    timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
+  EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_function
+    OR object_not_in_prerequisite_state THEN NULL;
+  END;
+  RETURN ARRAY[system_id, timeline,
+    (SELECT oid::text FROM pg_database WHERE datname = current_database()),
+    'leasesvc.leases'::regclass::oid::text];
+END $$;
+
+-- Declared immutable so that a plan keeps its value. None of it can change
+-- under a writable connection, except the table, which voids plans that name it.
+CREATE FUNCTION leasesvc.planned_identity(leases regclass) RETURNS text[] LANGUAGE plpgsql IMMUTABLE
+AS $$ BEGIN RETURN leasesvc.database_identity(); END $$;
+
+CREATE FUNCTION leasesvc.differs(a text[], b text[]) RETURNS boolean LANGUAGE sql IMMUTABLE
+AS $$ SELECT (a[1] <> b[1] OR a[2] <> b[2] OR a[3] <> b[3] OR a[4] <> b[4]) IS TRUE $$;
+
+CREATE FUNCTION leasesvc.pruned() RETURNS TABLE (through bigint) LANGUAGE sql STABLE
+AS $$ SELECT coalesce(max(through), 0) FROM leasesvc.prunings $$;
+
+-- A write that the calling server saw committed. A restored copy of the files
+-- has the same identity, but lacks that write.
+CREATE TYPE leasesvc.witness AS (name text, version bigint, epoch_floor bigint);
+
+CREATE FUNCTION leasesvc.checked_era(witness leasesvc.witness)
+RETURNS TABLE (epoch_floor bigint, grace_until timestamptz, history_lost boolean) LANGUAGE sql STABLE AS $$
+  SELECT e.epoch_floor, e.grace_until,
+    leasesvc.differs(e.identity, leasesvc.planned_identity('leasesvc.leases'))
+    OR e.epoch_floor < witness.epoch_floor
+    OR e.epoch_floor = witness.epoch_floor AND witness.version >
+      coalesce((SELECT version FROM leasesvc.leases WHERE name = witness.name), (SELECT through FROM leasesvc.pruned()))
+  FROM leasesvc.era e WHERE e.only_row
+$$;
+
+-- This is Era.Recovered in Go. Of several servers that notice one loss, the first recovers.
+CREATE FUNCTION leasesvc.recover(witness leasesvc.witness, if_lost boolean, grace interval, floor_step bigint)
+RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
+DECLARE micros bigint := round(date_part('epoch', leasesvc.clock()) * 1e6::float8);
+BEGIN
+  PERFORM FROM leasesvc.era FOR UPDATE;
+  UPDATE leasesvc.era SET
+    identity = leasesvc.database_identity(),
+    epoch_floor = CASE WHEN micros > epoch_floor THEN micros ELSE epoch_floor + floor_step END,
+    grace_until = greatest(grace_until, leasesvc.clock() + grace)
+  WHERE NOT if_lost OR (SELECT history_lost FROM leasesvc.checked_era(witness));
+  RETURN FOUND;
+END $$;
+
+-- Reading ---------------------------------------------------------------------
+
+-- This is Entry.live in Go. An entry that is dated ahead of the clock would outlast its caller, so it has lapsed.
+CREATE FUNCTION leasesvc.live_candidates(queue text) RETURNS TABLE (
+  proof bytea, server text, holder text, priority integer, place bigint, preempt boolean, slots integer, lapses_at timestamptz
+) LANGUAGE sql STABLE AS $$
+  SELECT c.proof, c.server, c.holder, c.priority, c.place, c.preempt, c.slots, l.lapses_at
+  FROM leasesvc.candidates c, LATERAL (
+    SELECT CASE WHEN NOT c.lingers THEN
+      (SELECT least(c.alive_until, s.alive_until) FROM leasesvc.servers s
+        WHERE s.id = c.server AND s.alive_until <= leasesvc.clock() + interval '5.9 seconds')
+    WHEN c.lingers_from > leasesvc.clock() + interval '3 seconds' THEN NULL
+    ELSE c.alive_until END
+  ) l (lapses_at)
+  WHERE c.name = queue AND l.lapses_at > leasesvc.clock() AND NOT c.withdrawn
+$$;
+
+CREATE FUNCTION leasesvc.head(queue text)
+RETURNS TABLE (proof bytea, server text, priority integer, lapses_at timestamptz) LANGUAGE sql STABLE AS $$
+  SELECT proof, server, priority, lapses_at FROM leasesvc.live_candidates(queue) WHERE place > 0 ORDER BY priority DESC, place LIMIT 1
+$$;
+
+-- One row for each name, with its position from 1, or one row for the era alone. It is one
+-- statement, so that what was pruned covers every lease that is missing.
+CREATE FUNCTION leasesvc.read(witness leasesvc.witness, names text[]) RETURNS TABLE (
+  version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz, written_at timestamptz, state bytea,
+  n bigint, head_proof bytea, head_priority integer, head_lapses_at timestamptz,
+  clock timestamptz, epoch_floor bigint, grace_until timestamptz, pruned bigint, history_lost boolean
+) LANGUAGE plpgsql STABLE
+  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off SET lock_timeout = '250ms' AS $$
+BEGIN
+  RETURN QUERY
+  SELECT l.version, l.epoch, l.hidden, l.holder, l.acquired_at, l.expires_at, l.written_at, l.state,
+    wanted.n, h.proof, h.priority, h.lapses_at,
+    leasesvc.clock(), e.epoch_floor, e.grace_until, p.through, e.history_lost
+  FROM (SELECT * FROM leasesvc.checked_era(witness) LIMIT 1) e CROSS JOIN leasesvc.pruned() p
+    LEFT JOIN (
+      unnest(names) WITH ORDINALITY wanted (name, n)
+      LEFT JOIN LATERAL (SELECT * FROM leasesvc.leases WHERE name = wanted.name LIMIT 1) l ON true
+      LEFT JOIN leasesvc.head(wanted.name) h ON true
+    ) ON true;
+END $$;
+
+-- Renewing --------------------------------------------------------------------
+
+-- This is PlainRenewal.Apply in Go. It returns the n of those that landed.
+CREATE FUNCTION leasesvc.renew(witness leasesvc.witness, renewals json) RETURNS integer[] LANGUAGE plpgsql
+  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET lock_timeout = '250ms' AS $$
+DECLARE
+  now timestamptz := leasesvc.clock();
+  landed integer[];
+BEGIN
+  WITH renewed AS (
+    UPDATE leasesvc.leases l SET version = l.version + 1, written_at = now, expires_at = greatest(l.expires_at, now + l.ttl)
+    FROM json_to_recordset(renewals) r (n integer, name text, proof bytea, epoch bigint, ttl interval), LATERAL (
+      SELECT ctid FROM leasesvc.leases
+      WHERE name = r.name AND renewable_by = r.proof AND epoch = coalesce(r.epoch, epoch) AND ttl = coalesce(r.ttl, ttl)
+        AND written_at <= now AND now < expires_at
+      FOR NO KEY UPDATE SKIP LOCKED
+    ) locked
+    WHERE l.ctid = locked.ctid AND NOT (SELECT history_lost FROM leasesvc.checked_era(witness))
+    RETURNING r.n
+  ) SELECT array_agg(n) INTO landed FROM renewed;
+  RETURN landed;
+END $$;
+
+-- Swapping --------------------------------------------------------------------
+
+-- This is Write in Go.
+CREATE TYPE leasesvc.write AS (
+  n integer,
+  -- The conditions. A new row has old_version 0. A write that follows another names its n.
+  old_version bigint, live_until timestamptz, follows integer,
+  -- The row
+  name text COLLATE "C", version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz,
+  written_at timestamptz, state bytea, attention_at timestamptz, scheduled boolean, renewable_by bytea, ttl interval,
+  -- The request that a term begins for, if one does
+  queue text, claim bytea, priority integer, queued boolean, chosen boolean,
+  -- What goes with the row. Its mark is left alone if watched is null.
+  history json, drop_history boolean, watched boolean, prune_at timestamptz, deleted boolean
+);
+
+-- This is Queue.admits in Go.
+CREATE FUNCTION leasesvc.queue_admits(w leasesvc.write) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE head record;
+BEGIN
+  -- A claim needs the locks on all of its candidate's entries. A withdrawal then
+  -- comes either before the next statement, or after the commit.
+  IF (SELECT count(*) FROM leasesvc.candidates WHERE name = w.queue AND proof = w.claim) >
+    (SELECT count(*) FROM (SELECT FROM leasesvc.candidates WHERE name = w.queue AND proof = w.claim FOR UPDATE SKIP LOCKED) locked) THEN
+    RETURN false;
+  END IF;
+  IF w.chosen THEN
+    RETURN NOT w.queued OR EXISTS (SELECT FROM leasesvc.live_candidates(w.queue) WHERE proof = w.claim);
+  END IF;
+  SELECT * INTO head FROM leasesvc.head(w.queue);
+  IF NOT FOUND THEN
+    RETURN NOT w.queued;
+  END IF;
+  RETURN head.proof = w.claim OR NOT w.queued AND w.priority > head.priority;
+END $$;
+
+-- An insert is the one write that can wait for another batch. If that is slow to
+-- commit, the rows go one by one, and only those in its way conflict.
+CREATE FUNCTION leasesvc.insert_leases(writes leasesvc.write[], known_pruned bigint) RETURNS leasesvc.write[] LANGUAGE plpgsql
+  SET lock_timeout = '20ms' AS $$
+DECLARE landed leasesvc.write[];
+BEGIN
+  WITH inserted AS (
+    INSERT INTO leasesvc.leases
+      (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl)
+    SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl
+    FROM unnest(writes) ORDER BY name
+    ON CONFLICT DO NOTHING RETURNING name
+  ) SELECT array_agg(w) INTO landed FROM unnest(writes) w WHERE w.name IN (SELECT name FROM inserted) IS TRUE;
+  -- Only now is it sure to show a deletion that made room for one of these.
+  IF (SELECT through FROM leasesvc.pruned()) <> known_pruned THEN
+    RAISE serialization_failure;
+  END IF;
+  RETURN landed;
+EXCEPTION
+  WHEN serialization_failure THEN
+    RETURN NULL;
+  WHEN lock_not_available THEN
+    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(ARRAY[w], known_pruned)) FROM unnest(writes) w WHERE cardinality(writes) > 1);
+END $$;
+
+-- Carries out the writes whose own conditions hold, and returns their n.
+CREATE FUNCTION leasesvc.put(writes json, followed integer[], known_pruned bigint, server_id text) RETURNS integer[] LANGUAGE plpgsql AS $$
+DECLARE
+  admitted record;
+  landed leasesvc.write[];
+  highest bigint;
+BEGIN
+  SELECT array_agg(w) FILTER (WHERE w.old_version = 0) AS inserts,
+    array_agg(w) FILTER (WHERE w.old_version > 0 AND w.deleted IS NULL) AS updates,
+    array_agg(w) FILTER (WHERE w.deleted) AS deletes,
+    bool_or(w.drop_history) AS drop_history, bool_or(w.history IS NOT NULL) AS history,
+    bool_or(w.watched IS NOT NULL) AS marks, bool_or(q.in_use) AS queues
+  INTO admitted
+  FROM json_populate_recordset(NULL::leasesvc.write, writes) w
+    LEFT JOIN LATERAL (SELECT true FROM leasesvc.candidates WHERE name = w.queue LIMIT 1) q (in_use) ON true
+  WHERE (w.follows IS NULL OR w.follows = ANY (followed))
+    AND (w.live_until IS NULL OR leasesvc.clock() < w.live_until)
+    AND CASE WHEN w.claim IS NULL THEN true WHEN q.in_use THEN leasesvc.queue_admits(w) ELSE NOT w.queued END;
+
+  IF admitted.inserts IS NOT NULL THEN
+    landed := leasesvc.insert_leases(admitted.inserts, known_pruned);
+  END IF;
+
+  -- The compare-and-swap. Of two writes that read one version, the second finds the row locked or changed.
+  IF admitted.updates IS NOT NULL THEN
+    WITH updated AS (
+      UPDATE leasesvc.leases l SET
+        version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
+        expires_at = w.expires_at, written_at = w.written_at, state = w.state, attention_at = w.attention_at,
+        scheduled = w.scheduled, renewable_by = w.renewable_by, ttl = w.ttl
+      FROM unnest(admitted.updates) w, LATERAL (
+        SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
+      ) locked
+      WHERE l.ctid = locked.ctid RETURNING w
+    ) SELECT landed || array_agg(w) INTO landed FROM updated;
+  END IF;
+
+  IF admitted.deletes IS NOT NULL THEN
+    WITH deleted AS (
+      DELETE FROM leasesvc.leases l USING unnest(admitted.deletes) w, LATERAL (
+        SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR UPDATE SKIP LOCKED
+      ) locked
+      WHERE l.ctid = locked.ctid RETURNING w, greatest(l.epoch, l.version) AS through
+    ) SELECT landed || array_agg(w), max(through) INTO landed, highest FROM deleted;
+    IF highest > (SELECT through FROM leasesvc.pruned()) THEN
+      INSERT INTO leasesvc.prunings VALUES (highest);
+      DELETE FROM leasesvc.prunings WHERE ctid = ANY (ARRAY(SELECT ctid FROM leasesvc.prunings WHERE through < highest FOR UPDATE SKIP LOCKED));
+    END IF;
+  END IF;
+
+  IF admitted.drop_history THEN
+    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(landed) WHERE drop_history), forgetting => true);
+    DELETE FROM leasesvc.history WHERE name = ANY (ARRAY(SELECT name FROM unnest(landed) WHERE drop_history));
+    DELETE FROM leasesvc.outputs WHERE name = ANY (ARRAY(SELECT name FROM unnest(landed) WHERE drop_history));
+  END IF;
+
+  IF admitted.history THEN
+    INSERT INTO leasesvc.history (name, slot, epoch, term)
+    SELECT w.name, h.position, h.epoch, h.term FROM unnest(landed) w, json_to_recordset(w.history) h (position smallint, epoch bigint, term bytea)
+    ON CONFLICT (name, slot) DO UPDATE SET epoch = excluded.epoch, term = excluded.term;
+    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(landed) WHERE history IS NOT NULL), forgetting => false)
+    FROM leasesvc.alert_sweep WHERE only_row AND note_until > leasesvc.clock();
+  END IF;
+
+  IF admitted.marks THEN
+    DELETE FROM leasesvc.marks WHERE name = ANY (ARRAY(SELECT name FROM unnest(landed) WHERE NOT watched AND prune_at IS NULL));
+    INSERT INTO leasesvc.marks AS m (name, watched, prune_at)
+    SELECT name, watched, prune_at FROM unnest(landed) WHERE watched OR prune_at IS NOT NULL
+    ON CONFLICT (name) DO UPDATE SET watched = excluded.watched, prune_at = excluded.prune_at WHERE m IS DISTINCT FROM excluded;
+  END IF;
+
+  IF admitted.queues THEN
+    DELETE FROM leasesvc.candidates WHERE ctid = ANY (ARRAY(
+      SELECT c.ctid FROM unnest(landed) w, LATERAL (
+        SELECT ctid FROM leasesvc.candidates WHERE name = w.queue AND proof = w.claim FOR UPDATE SKIP LOCKED) c));
+    -- NOTIFY makes commits take turns, so it is kept for changes that another server waits for.
+    PERFORM pg_notify('leasesvc', w.name) FROM unnest(landed) w, leasesvc.head(w.queue) h WHERE server_id NOT IN ('', h.server);
+  END IF;
+  RETURN ARRAY(SELECT n FROM unnest(landed));
+END $$;
+
+-- This is Swap.Apply in Go. It returns the n of the writes that landed.
+CREATE FUNCTION leasesvc.swap(
+  witness leasesvc.witness, decided_at timestamptz, max_delay interval, known_floor bigint, known_pruned bigint,
+  server_id text, writes json, followers json
+) RETURNS integer[] LANGUAGE plpgsql
+  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off SET lock_timeout = '250ms' AS $$
+DECLARE landed integer[];
+BEGIN
+  PERFORM FROM leasesvc.checked_era(witness) WHERE epoch_floor = known_floor AND NOT history_lost;
+  IF NOT FOUND OR leasesvc.clock() < decided_at OR leasesvc.clock() >= decided_at + max_delay THEN
+    RETURN NULL;
+  END IF;
+  landed := leasesvc.put(writes, NULL, known_pruned, server_id);
+  IF followers IS NOT NULL THEN
+    landed := landed || leasesvc.put(followers, landed, known_pruned, server_id);
+  END IF;
+  RETURN landed;
+END $$;
+
+-- Sweeps for alerts poll the jobs. Other leases are too many, so a term of theirs is
+-- noted if it has failed, or follows one that has. Call it before forgetting a history.
+CREATE FUNCTION leasesvc.note_terms(names text[], forgetting boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO leasesvc.alert_notes (name, forgotten)
+  SELECT t.name, CASE WHEN forgetting THEN coalesce(l.epoch, h.epoch) ELSE 0 END
+  FROM unnest(names) t (name)
+    LEFT JOIN LATERAL (SELECT epoch, scheduled, attention_at FROM leasesvc.leases WHERE name = t.name LIMIT 1) l ON true
+    LEFT JOIN LATERAL (SELECT max(epoch) AS epoch FROM leasesvc.history WHERE name = t.name AND forgetting) h ON true
+  WHERE (SELECT note_until > leasesvc.clock() FROM leasesvc.alert_sweep WHERE only_row) AND (NOT forgetting OR h.epoch IS NOT NULL)
+    AND (l.attention_at IS NOT NULL AND NOT l.scheduled
+      OR (SELECT troubled OR forgetting FROM leasesvc.alert_states WHERE name = t.name)
+      OR (SELECT true FROM leasesvc.alert_notes WHERE name = t.name LIMIT 1));
+END $$;
+
+-- Waiting ---------------------------------------------------------------------
+
+-- One server's heartbeat, with the candidates that have joined and left there: QueueSync in Go.
+--
+-- A heartbeat that waited for a slow disk would have lapsed when it was seen. So it waits
+-- neither for its own commit, nor for an entry that a grant or a withdrawal has locked.
+CREATE FUNCTION leasesvc.sync_queue(
+  server_id text, new_beat bigint, reset boolean, linger interval, max_candidates integer, joins json, leaves json,
+  OUT last_beat bigint, OUT needs_resync boolean, OUT refused integer[]
+) LANGUAGE plpgsql
+  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '1500ms' AS $$
+DECLARE
+  now timestamptz := leasesvc.clock();
+  change record;
+  entry record;
+  kept_place bigint;
+  full_queues text[] := '{}';
+  unused text := set_config('synchronous_commit', 'off', true);
+BEGIN
+  needs_resync := false;
+  last_beat := coalesce((SELECT beat FROM leasesvc.servers WHERE id = server_id), 0);
+  INSERT INTO leasesvc.servers AS s VALUES (server_id, new_beat, now + linger)
+  ON CONFLICT (id) DO UPDATE SET beat = excluded.beat, alive_until = excluded.alive_until WHERE s.beat < excluded.beat;
+  IF NOT FOUND THEN RETURN; END IF;
+
+  FOR change IN SELECT * FROM json_to_recordset(leaves) l (name text, proof bytea, linger interval) LOOP
+    SELECT ctid INTO entry FROM leasesvc.candidates
+    WHERE (name, proof, server) = (change.name, change.proof, server_id) AND NOT lingers FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+      needs_resync := needs_resync OR EXISTS (
+        SELECT FROM leasesvc.candidates WHERE (name, proof, server) = (change.name, change.proof, server_id) AND NOT lingers);
+    ELSIF change.linger IS NULL THEN
+      DELETE FROM leasesvc.candidates WHERE ctid = entry.ctid;
+    ELSE
+      UPDATE leasesvc.candidates SET lingers = true, lingers_from = now, alive_until = now + change.linger WHERE ctid = entry.ctid;
+    END IF;
+  END LOOP;
+
+  IF reset THEN
+    UPDATE leasesvc.candidates SET lingers = true, lingers_from = now, alive_until = least(alive_until, now + linger)
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM leasesvc.candidates WHERE server = server_id AND NOT lingers FOR UPDATE SKIP LOCKED));
+    needs_resync := needs_resync OR EXISTS (SELECT FROM leasesvc.candidates WHERE server = server_id AND NOT lingers);
+  END IF;
+
+  IF joins IS NOT NULL THEN
+    -- Joins take turns, so that the limit holds across servers.
+    PERFORM pg_advisory_xact_lock(hashtextextended('leasesvc queue', 0));
+  END IF;
+  FOR change IN SELECT * FROM json_to_recordset(joins)
+    j (n integer, name text, proof bytea, holder text, priority integer, preempt boolean, slots integer, span interval, restated boolean)
+  LOOP
+    kept_place := NULL;
+    IF EXISTS (SELECT FROM leasesvc.candidates WHERE name = change.name AND proof = change.proof) THEN
+      SELECT withdrawn INTO entry FROM leasesvc.candidates
+      WHERE (name, proof, server) = (change.name, change.proof, server_id) FOR UPDATE SKIP LOCKED;
+      IF NOT FOUND AND EXISTS (SELECT FROM leasesvc.candidates WHERE (name, proof, server) = (change.name, change.proof, server_id)) THEN
+        needs_resync := true;
+        CONTINUE;
+      END IF;
+      CONTINUE WHEN entry.withdrawn AND change.restated;
+      kept_place := (SELECT min(place) FROM leasesvc.live_candidates(change.name) WHERE proof = change.proof);
+    END IF;
+
+    -- Counting the live candidates is costly, and needless while there are few entries.
+    IF kept_place IS NULL AND (change.name = ANY (full_queues)
+      OR (SELECT count(*) FROM leasesvc.candidates WHERE name = change.name) >= max_candidates
+      AND (SELECT count(DISTINCT proof) FROM leasesvc.live_candidates(change.name)) >= max_candidates
+    ) THEN
+      full_queues := full_queues || change.name;
+      refused := refused || change.n;
+      CONTINUE;
+    END IF;
+
+    INSERT INTO leasesvc.candidates (name, proof, server, holder, priority, preempt, slots, place, alive_until, lingers, withdrawn)
+    VALUES (change.name, change.proof, server_id, change.holder, change.priority, change.preempt, change.slots,
+      coalesce(kept_place, nextval('leasesvc.places')), now + change.span, false, false)
+    ON CONFLICT (name, proof, server) DO UPDATE SET holder = excluded.holder, priority = excluded.priority, preempt = excluded.preempt,
+      slots = excluded.slots, place = excluded.place, alive_until = excluded.alive_until, lingers = false, withdrawn = false;
+  END LOOP;
+
+  -- Lapsed rows count for nothing, so sweeping them is only housekeeping.
+  IF new_beat % 32 = 1 THEN
+    DELETE FROM leasesvc.candidates WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM leasesvc.candidates WHERE alive_until < now - interval '10 seconds' FOR UPDATE SKIP LOCKED));
+    DELETE FROM leasesvc.servers WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM leasesvc.servers WHERE alive_until < now - interval '1 hour' FOR UPDATE SKIP LOCKED));
+  END IF;
+END $$;

@@ -1,0 +1,17 @@
+-- Without these functions, servers of earlier releases can neither read nor write.
+-- The table is locked first, as those servers do, so that the two cannot deadlock.
+LOCK leasesvc.leases;
+DROP TRIGGER note_dropped ON leasesvc.history;
+DROP FUNCTION leasesvc.read, leasesvc.read_leases, leasesvc.swap, leasesvc.swap_format_1, leasesvc.write_leases,
+  leasesvc.renew_leases, leasesvc.sync_queue, leasesvc.sync_candidates, leasesvc.head, leasesvc.checked_era,
+  leasesvc.recover, leasesvc.pruned, leasesvc.note_terms, leasesvc.note_dropped_terms, leasesvc.durably,
+  leasesvc.planned_identity, leasesvc.identity, leasesvc.differs, leasesvc.micros, leasesvc.instant;
+DROP VIEW leasesvc.live_candidates;
+DROP FUNCTION leasesvc.clock;
+DROP TYPE leasesvc.write, leasesvc.ending;
+
+-- What a plain renewal must know of the state: the hash of the secret that may
+-- renew, and the term's TTL. A row that lacks them gets them with its next swap.
+ALTER TABLE leasesvc.leases ADD COLUMN renewable_by bytea, ADD COLUMN ttl interval;
+
+ALTER TABLE leasesvc.marks DROP COLUMN format, DROP COLUMN format_until;
