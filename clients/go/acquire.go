@@ -37,12 +37,10 @@ type acquisition struct {
 	secret Secret
 	// mayHaveWon is set while the secret may have a term or a place in the queue.
 	mayHaveWon bool
-	// confirm says to send confirm_within, unless oldServer says that it was refused.
-	confirm, oldServer bool
+	// confirm says to send confirm_within.
+	confirm bool
 	// lapses counts the grants that ran out before they were confirmed.
 	lapses int
-	// askedClock is set once the tick has been worked out from the database's clock.
-	askedClock bool
 }
 
 func (c *Client) newAcquisition(name string, options Options) (*acquisition, error) {
@@ -100,33 +98,21 @@ func (a *acquisition) askUntilSettled(ctx context.Context) (Grant, error) {
 // ask gets one answer to the acquire. It waits long only if the last try was answered.
 func (a *acquisition) ask(ctx context.Context, answered bool) (grant Grant, err error) {
 	r, mayHaveWon := a.retrier, a.mayHaveWon
-	var page Page
 	err = r.callEach(ctx, func() *request {
-		if a.tickMayHavePassed() {
-			return a.clockRequest(&page)
-		}
 		a.mayHaveWon = true
 		return a.request(&grant, answered && r.tries == 0)
 	})
-	if field := a.options.recentField(); field != "" && errors.Is(err, errors.ErrUnsupported) {
-		// The server names any one of the fields that it does not know.
-		return grant, r.subject.label(unsupported("the field " + field))
-	}
-	if r.answered == nil {
-		return grant, err
-	}
-	if r.answered.request.aside {
-		return a.askForFirstTick(ctx, page.Clock)
-	}
-	if err != nil && r.tries == 1 && (r.answered.request.wait == 0 || !mayPass(err)) {
+	if err != nil && r.answered != nil && r.tries == 1 && (r.answered.request.wait == 0 || !mayPass(err)) {
 		a.mayHaveWon = mayHaveWon // a plain refusal leaves nothing behind
 	}
-	if problem := problemOf(err); problem.Field == "confirm_within" && !a.oldServer {
-		// The value was checked here, so the server does not know the field.
-		a.oldServer = true
-		return a.ask(ctx, answered)
-	}
 	return grant, err
+}
+
+// keepTick keeps later requests on the tick that the server named for the first.
+func (a *acquisition) keepTick(tick time.Time) {
+	if a.options.Schedule != "" && a.options.Tick.IsZero() {
+		a.options.Tick = tick
+	}
 }
 
 // mayPass reports whether a refusal can give way to a grant, so that the server
@@ -184,6 +170,8 @@ func (a *acquisition) request(out *Grant, waitLong bool) *request {
 		duration("retain", o.Retain)
 	if !o.Tick.IsZero() {
 		f = f.text("tick", o.Tick.UTC().Format(time.RFC3339Nano))
+	} else if o.Schedule != "" {
+		f = f.duration("asked_ago", a.elapsed().Truncate(time.Millisecond))
 	}
 	name, secret := a.name, a.secret
 	req := operation(opAcquire, name, f, keepIf(out, func(g *Grant) bool {
@@ -192,24 +180,24 @@ func (a *acquisition) request(out *Grant, waitLong bool) *request {
 		}
 		return g.proves(name, secret)
 	}))
-	req.wait, req.recent = wait, o.recentField() != ""
+	req.wait = wait
 	return req
 }
 
 // confirmWithin is the field's value, or zero to leave it out. Each lapse doubles it.
 func (a *acquisition) confirmWithin() time.Duration {
 	ttl := a.options.ttl()
-	if !a.confirm || a.oldServer || ttl < shortestConfirmWithin {
+	if !a.confirm || ttl < shortestConfirmWithin {
 		return 0
 	}
-	within := cmp.Or(a.options.ConfirmWithin, a.client.slowness.confirmWithin())
+	within := cmp.Or(a.options.ConfirmWithin, defaultConfirmWithin)
 	return min(within<<min(a.lapses, 10), ttl)
 }
 
 // withdraw hands back whatever the secret has won. It asks each server at most
 // once: the term would expire, and the place lapse, without it.
 func (a *acquisition) withdraw(ctx context.Context) {
-	secret, subject, ttl := a.secret, a.retrier.subject, a.retrier.ttl
+	secret, subject, ttl := a.secret, a.retrier.subject, a.options.ttl()
 	handBack := func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handBackLimit)
 		defer cancel()

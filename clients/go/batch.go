@@ -35,7 +35,7 @@ type lane struct {
 	mu      sync.Mutex
 	open    int
 	waiting *gathering
-	// refusedAt is when the server, or a proxy, last showed that it has no /batch.
+	// refusedAt is when a request to /batch last got something other than its results.
 	refusedAt time.Time
 }
 
@@ -131,7 +131,7 @@ func (c *Client) sendTogether(e *endpoint, l *lane, g *gathering) {
 	}
 	results := answer.results(len(g.errands))
 	if results == nil {
-		// An older server has no such route, and a proxy may not pass it on.
+		// A proxy may not pass this route on.
 		l.mu.Lock()
 		l.refusedAt = time.Now()
 		l.mu.Unlock()

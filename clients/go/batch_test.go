@@ -198,8 +198,8 @@ func TestEachCallOfAFailedBatchIsRetriedWithItsOwnSecret(t *testing.T) {
 
 func TestCallsGoAloneWhereThereAreNoBatchesUntilThatMayHaveChanged(t *testing.T) {
 	for name, refuse := range map[string]func(*exchange) reply{
-		"old server": func(x *exchange) reply { x.URL.Path = "/unheard-of"; return x.pass() },
-		"proxy":      func(*exchange) reply { return canned(http.StatusServiceUnavailable, "text/html", "<html>") },
+		"wrong route": func(x *exchange) reply { x.URL.Path = "/unheard-of"; return x.pass() },
+		"proxy":       func(*exchange) reply { return canned(http.StatusServiceUnavailable, "text/html", "<html>") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {

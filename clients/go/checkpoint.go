@@ -1,9 +1,6 @@
 package leasesvc
 
-import (
-	"context"
-	"errors"
-)
+import "context"
 
 // Checkpoint is the text that came with the grant, or the latest that this term
 // has saved. It is empty if no holder has left one.
@@ -55,6 +52,4 @@ func (t *Term) Save(ctx context.Context, checkpoint string) error {
 }
 
 // refusesCheckpoint reports whether the server will never take the checkpoint.
-func refusesCheckpoint(err error) bool {
-	return problemOf(err).Field == "checkpoint" || errors.Is(err, errors.ErrUnsupported)
-}
+func refusesCheckpoint(err error) bool { return problemOf(err).Field == "checkpoint" }

@@ -56,7 +56,6 @@ type Client struct {
 	key      *apiKey
 	keeper   *keeper
 	events   *eventQueue
-	slowness *slowness
 	retryFor time.Duration
 	now      func() instant
 }
@@ -90,7 +89,7 @@ func New(config Config) (*Client, error) {
 		pool.add(u)
 	}
 	c := &Client{
-		servers: pool, key: key, events: &eventQueue{hook: config.OnEvent}, slowness: &slowness{},
+		servers: pool, key: key, events: &eventQueue{hook: config.OnEvent},
 		retryFor: cmp.Or(config.RetryFor, defaultRetryFor), now: readClocks,
 	}
 	c.keeper = &keeper{client: c}

@@ -198,7 +198,7 @@ func TestARetriedAcquireWhoseTermHasExpired(t *testing.T) {
 			w.wantEnded("job", 2, "released")
 		})
 	})
-	t.Run("is loud if an old server let that use up the tick", func(t *testing.T) {
+	t.Run("is loud if that used up the tick", func(t *testing.T) {
 		inWorld(t, func(w *world) {
 			options := leasesvc.Options{TTL: time.Second, Schedule: "@daily"}
 			wantErr(w, outage(w).Do(w.Context(), "job", options, w.never), leasesvc.ErrLost)

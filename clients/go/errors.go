@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 )
 
 // Test for these with [errors.Is]. Where the server gave the answer,
-// [errors.As] finds an [*Error] too. A call that the server is too old for
-// returns [errors.ErrUnsupported].
+// [errors.As] finds an [*Error] too.
 var (
 	// ErrHeld means that the lease is held, reserved for its queue, or within
 	// a minimum hold or a lock delay.
@@ -70,9 +68,8 @@ const (
 	codeLost       = "lost"
 	codeRecovering = "recovering"
 	codeOverloaded = "overloaded"
-	// The client gives these two codes to refusals that are not about the lease.
-	codeProxy       = "proxy"
-	codeUnsupported = "unsupported"
+	// codeProxy is the client's own, for a fault in a proxy's settings.
+	codeProxy = "proxy"
 
 	reasonStarting  = "starting"
 	reasonSucceeded = "succeeded"
@@ -98,9 +95,6 @@ func (e *Error) Is(target error) bool {
 	case http.StatusGone:
 		return target == ErrLost && e.Code == codeLost
 	}
-	if e.Code == codeUnsupported {
-		return target == errors.ErrUnsupported
-	}
 	return target == ErrUnavailable && e.Status >= http.StatusInternalServerError
 }
 
@@ -112,10 +106,6 @@ func (e *Error) TickStarted() bool {
 	}
 	last := e.Lease.Previous
 	return e.Lease.Tick.Equal(e.Tick) || last != nil && last.Tick.Equal(e.Tick) && last.Outcome != outcomeUnstarted
-}
-
-func (e *Error) unknownField() bool {
-	return e.Status == http.StatusBadRequest && e.Field != "" && strings.HasPrefix(e.Detail, fmt.Sprintf("The field %q is unknown", e.Field))
 }
 
 func invalid(field, detail string) *Error {
@@ -137,12 +127,8 @@ func isFault(err error) bool {
 	return err != nil && (problem.Status == 0 || problem.Status >= http.StatusInternalServerError && problem.Code != codeRecovering)
 }
 
-// isMisrouted reports whether a fault comes from a proxy's settings or a server's
-// age, which waiting does not mend.
-func isMisrouted(err error) bool {
-	code := problemOf(err).Code
-	return code == codeProxy || code == codeUnsupported
-}
+// isMisrouted reports whether a fault comes from a proxy's settings, which waiting does not mend.
+func isMisrouted(err error) bool { return problemOf(err).Code == codeProxy }
 
 // isOutage reports whether a call failed in a way that waiting may mend.
 func isOutage(err error) bool { return errors.Is(err, ErrUnavailable) && !isMisrouted(err) }

@@ -2,13 +2,11 @@ package leasesvc_test
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
 )
 
 func wantText(t testing.TB, err error, parts ...string) {
@@ -74,39 +72,6 @@ func TestAProxyThatDecodesTheSlashIsBlamedAtOnce(t *testing.T) {
 		client, _ = w.client(when(func(x *exchange) bool { return x.Host == hostA }, decodeSlashes), hostA, hostB)
 		wantErr(w, client.Do(w.Context(), "team/job", leasesvc.Options{}, lasting(0)))
 	})
-}
-
-func TestTheReleasedServerDoesWhatItCanAndIsCalledTooOldForTheRest(t *testing.T) {
-	t.Parallel()
-	server := testbin.Released(t).Serve(t, "sqlite:"+t.TempDir()+"/leases.db")
-	c, ctx := must(leasesvc.New(leasesvc.Config{URLs: []string{server.URL}})), t.Context()
-	defer c.Close()
-	for _, name := range []string{"job", "group/job"} {
-		options := leasesvc.Options{Schedule: "@yearly", Wait: time.Minute, ConfirmWithin: 10 * time.Second}
-		wantErr(t, c.Do(ctx, name, options, lasting(0)))
-		wantErr(t, c.Do(ctx, name, options, lasting(0)), leasesvc.ErrTickTaken)
-
-		for _, err := range []error{
-			second(c.Expect(ctx, name, leasesvc.ExpectOptions{Held: true})), second(c.Pause(ctx, name, leasesvc.PauseOptions{})),
-			second(c.Resume(ctx, name)), second(c.Retry(ctx, name, 1)), second(c.Output(ctx, name, 0)),
-			c.SaveOutput(ctx, name, "0123456789abcdef", "text", false), c.Sweep(ctx),
-			second(c.List(ctx, leasesvc.ListOptions{Attention: true})),
-			c.Do(ctx, name, leasesvc.Options{Slots: 2}, lasting(0)), c.Do(ctx, name, leasesvc.Options{Once: true}, lasting(0)),
-			c.Do(ctx, name, leasesvc.Options{Retain: time.Hour}, lasting(0)), second(c.CheckHolder(ctx, name, "me")),
-			second(c.Revoke(ctx, name, 1, leasesvc.RevokeOptions{To: "me"})),
-			c.Share(ctx, name, 2, leasesvc.Options{}, lasting(0)), c.Every(ctx, name, leasesvc.Options{Schedule: "@daily"}, lasting(0)),
-		} {
-			wantErr(t, err, errors.ErrUnsupported)
-			wantText(t, err, "too old")
-		}
-	}
-	wantErr(t, c.Do(ctx, "job", leasesvc.Options{}, func(ctx context.Context, term *leasesvc.Term) error {
-		wantErr(t, term.Save(ctx, "cursor"), errors.ErrUnsupported)
-		return nil
-	}))
-	if page := must(c.List(ctx, leasesvc.ListOptions{})); len(page.Leases) != 2 || !page.Clock.IsZero() {
-		t.Errorf("listed %+v", page)
-	}
 }
 
 func second[T any](_ T, err error) error { return err }

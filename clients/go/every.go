@@ -33,7 +33,7 @@ func (c *Client) Every(ctx context.Context, name string, options Options, work f
 		switch {
 		case ctx.Err() != nil:
 			return join(err, whyEnded(ctx))
-		case mayMend(err), isMisrouted(err) && j.schedule != "": // an old server may be one of many
+		case mayMend(err), isMisrouted(err) && j.schedule != "": // a badly set proxy may be one of many
 			j.options.report(err)
 			pause = longestBackoff
 		case err != nil:
@@ -53,10 +53,10 @@ func checkEvery(name string, o *Options) error {
 	switch {
 	case o.Schedule == "":
 		err = invalid("schedule", "is required for Every")
-	case !o.Tick.IsZero() || o.recentField() != "" || o.Secret != "":
+	case !o.Tick.IsZero() || o.Slots != 0 || o.Once || o.Retain != 0 || o.Secret != "":
 		err = invalid("schedule", "cannot be combined with Tick, Slots, Once, Retain or a Secret in Every")
 	default:
-		err = o.check()
+		err = cmp.Or(o.check(), o.checkLimits())
 	}
 	return subject{name, o.Holder}.label(err)
 }
@@ -127,16 +127,11 @@ func (j *job) look(ctx context.Context) (lease clockedLease, err error) {
 	if !lease.clock.IsZero() && (j.isOurs(&lease.Lease) || !needsTick) {
 		return lease, nil
 	}
-	if j.schedule == "" {
-		if err := j.vetOptions(ctx); err != nil {
-			return lease, err
-		}
-	}
 	expect := ExpectOptions{Schedule: j.options.Schedule, Timezone: j.options.Timezone}
 	if e := lease.Expect; e != nil {
 		expect.Late, expect.Failures, expect.Group = time.Duration(e.LateMillis)*time.Millisecond, e.Failures, e.Group
 	}
-	if err := j.client.retrier().callOn(ctx, j.name, recent(post(leasePath(j.name)+"/expect", expect.fields(), accept))); err != nil {
+	if err := j.client.retrier().callOn(ctx, j.name, post(leasePath(j.name)+"/expect", expect.fields(), accept)); err != nil {
 		return lease, err
 	}
 	if lease.clock.IsZero() {
@@ -148,17 +143,6 @@ func (j *job) look(ctx context.Context) (lease clockedLease, err error) {
 	return lease, nil
 }
 
-// vetOptions has the server judge the options now, and not at three in the
-// morning. It asks for a tick that is too far ahead to be granted.
-func (j *job) vetOptions(ctx context.Context) error {
-	options := j.unscheduled(time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC))
-	options.Wait, options.OnError = min(options.Wait, firstWait), nil
-	if _, err := j.client.Acquire(ctx, j.name, options); errors.Is(err, ErrInvalid) && problemOf(err).Field != "tick" {
-		return err
-	}
-	return nil
-}
-
 // unscheduled is the options for a tick that need not be one of the schedule's.
 func (j *job) unscheduled(tick time.Time) Options {
 	options := j.options
@@ -167,24 +151,18 @@ func (j *job) unscheduled(tick time.Time) Options {
 }
 
 // runLatest runs the latest tick that has come, unless that would be catching up.
+// Later ticks than the awaited one may have come, so it goes back from the present
+// minute. The server refuses the minutes that are no ticks.
 func (j *job) runLatest(ctx context.Context, lease *clockedLease) error {
 	options := j.options
-	options.Tick = j.next
-	if minute := lease.clock.Truncate(time.Minute); minute.After(j.next) {
-		// Later ticks may have come. If this minute is none, the refusal names the last.
-		options.Tick = minute
-	}
-	for {
+	for options.Tick = lease.clock.Truncate(time.Minute); ; options.Tick = options.Tick.Add(-time.Minute) {
 		if why := j.whySkip(options.Tick, lease); why != "" {
 			j.options.report(subject{j.name, options.Holder}.label(fmt.Errorf("this replica skips the tick %s: %s", j.next.Format(time.RFC3339), why)))
 			return nil
 		}
-		err := j.run(ctx, options)
-		before := problemOf(err).tickBefore()
-		if before.IsZero() || !before.Before(options.Tick) {
+		if err := j.run(ctx, options); problemOf(err).Field != "tick" || !options.Tick.After(j.next) {
 			return err
 		}
-		options.Tick = before
 	}
 }
 

@@ -134,10 +134,17 @@ func TestEveryOutlastsAnOutageAtItsStartAndOneOfAcquiresAlone(t *testing.T) {
 	})
 }
 
-func TestEveryOutlastsAnOldServerOnceItHasBegun(t *testing.T) {
-	withReplicas(t, func(r *replicas) {
-		r.start(everyFive, when(r.during(4*time.Minute+40*time.Second, 5*time.Minute+10*time.Second), asReleased), lasting(0))
-		r.wantRuns(6*time.Minute, "5m0s+10s")
+func TestEveryOutlastsABadlySetProxyOnceItHasBegun(t *testing.T) {
+	inWorld(t, func(w *world) {
+		client, _ := w.client(when(w.during(4*time.Minute+40*time.Second, 5*time.Minute+10*time.Second), decodeSlashes))
+		var heard errorLog
+		ctx, cancel := context.WithTimeout(w.Context(), 6*time.Minute)
+		defer cancel()
+		err := client.Every(ctx, "team/report", leasesvc.Options{Schedule: "*/5 * * * *", OnError: heard.add}, lasting(0))
+		wantErr(w, err, context.DeadlineExceeded)
+		if w.wantEnded("team/report", 1, "released"); len(heard.matching("A proxy")) == 0 {
+			w.Errorf("heard only %v", heard.matching(""))
+		}
 	})
 }
 
@@ -227,10 +234,19 @@ func TestEveryEndsAtOnceOnInputThatCannotWork(t *testing.T) {
 			{"timezone", leasesvc.Options{Schedule: "@daily", Timezone: "Mars/Olympus"}},
 			{"ttl", leasesvc.Options{Schedule: "@daily", TTL: time.Millisecond}},
 			{"attempts", leasesvc.Options{Schedule: "@daily", Attempts: 101}},
+			{"holder", leasesvc.Options{Schedule: "@daily", Holder: "two\nlines"}},
+			{"value", leasesvc.Options{Schedule: "@daily", Value: "\xff"}},
+			{"priority", leasesvc.Options{Schedule: "@daily", Priority: 1 << 30}},
+			{"preempt", leasesvc.Options{Schedule: "@daily", Preempt: true}},
+			{"min_hold", leasesvc.Options{Schedule: "@daily", MinHold: -time.Second}},
+			{"lock_delay", leasesvc.Options{Schedule: "@daily", LockDelay: 25 * time.Hour}},
 		} {
 			err := w.direct.Every(w.Context(), "report", c.options, w.never)
 			if wantErr(w, err, leasesvc.ErrInvalid); errorOf(err).Field != c.field || w.elapsed() > time.Second {
 				w.Fatalf("%+v: %v after %v", c, err, w.elapsed())
+			}
+			if _, err := w.direct.Acquire(w.Context(), "other", c.options); c.field != "schedule" && errorOf(err).Field != c.field {
+				w.Errorf("%+v: the server disagrees: %v", c, err)
 			}
 		}
 		_, err := w.direct.Get(w.Context(), "report")

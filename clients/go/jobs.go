@@ -78,7 +78,7 @@ func (c *Client) Retry(ctx context.Context, name string, epoch int64) (Lease, er
 
 // change posts to a route that replies with the lease.
 func (c *Client) change(ctx context.Context, name, route string, f fields) (lease Lease, err error) {
-	err = c.retrier().callOn(ctx, name, recent(post(leasePath(name)+"/"+route, f, intoLease(&lease, name))))
+	err = c.retrier().callOn(ctx, name, post(leasePath(name)+"/"+route, f, intoLease(&lease, name)))
 	return lease, err
 }
 
@@ -102,7 +102,7 @@ func (c *Client) SaveOutput(ctx context.Context, name string, secret Secret, tex
 		}
 	}
 	f := fields{{"secret", string(secret)}, {"output", strings.ToValidUTF8(text, "\ufffd")}}.flag("truncated", truncated)
-	return c.retrier().callOn(ctx, name, recent(post(leasePath(name)+"/output", f, noContent)))
+	return c.retrier().callOn(ctx, name, post(leasePath(name)+"/output", f, noContent))
 }
 
 // SaveOutput is [Client.SaveOutput] for this term. It also works once the work
@@ -115,20 +115,14 @@ func (t *Term) SaveOutput(ctx context.Context, text string, truncated bool) erro
 // that was saved. It returns [ErrNotFound] if none is kept. A read key may not.
 func (c *Client) Output(ctx context.Context, name string, epoch int64) (output Output, err error) {
 	accept := into(&output, func(o *Output) bool { return o.Epoch > 0 })
-	err = c.retrier().callOn(ctx, name, recent(get(leasePath(name)+"/output", fields{}.number("epoch", epoch), accept)))
+	err = c.retrier().callOn(ctx, name, get(leasePath(name)+"/output", fields{}.number("epoch", epoch), accept))
 	return output, err
 }
 
 // Sweep sends the alerts that are due, for platforms that give a server no
 // time between requests.
 func (c *Client) Sweep(ctx context.Context) error {
-	return c.retrier().call(ctx, recent(post("/sweep", nil, noContent)))
+	return c.retrier().call(ctx, post("/sweep", nil, noContent))
 }
 
 func noContent(r *reply) bool { return r.status == http.StatusNoContent }
-
-// recent marks a request for a route that the first release did not have.
-func recent(req *request) *request {
-	req.recent = true
-	return req
-}

@@ -38,10 +38,9 @@ type renewalPlan struct {
 
 // round is one request that renews one or more terms.
 type round struct {
-	endpoint     *endpoint
-	terms        []*Term
-	sent         instant
-	probedBefore int64
+	endpoint *endpoint
+	terms    []*Term
+	sent     instant
 	// repeat is set if one of the terms has a renewal unanswered already.
 	repeat bool
 }
@@ -127,7 +126,7 @@ func (k *keeper) loop(ctx context.Context, wakeUp <-chan struct{}, planned insta
 		k.mu.Unlock()
 
 		for _, b := range slow {
-			k.client.servers.overdue(b.endpoint, b.probedBefore, !b.repeat)
+			k.client.servers.overdue(b.endpoint, !b.repeat)
 		}
 		for _, b := range rounds {
 			go k.renew(ctx, b)
@@ -178,7 +177,7 @@ func (k *keeper) gather(now instant) (rounds []*round, slow []*round) {
 				slow = append(slow, p)
 			}
 		}
-		t.due = now.mono.Add(k.client.slowness.secondRenewal(t.ttl, t.unanswered))
+		t.due = now.mono.Add(renewalPace(t.ttl).gap(t.unanswered))
 		t.early = t.due
 		if !t.over {
 			if !hasRoom {

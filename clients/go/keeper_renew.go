@@ -17,7 +17,7 @@ func (k *keeper) renew(ctx context.Context, b *round) {
 	}
 	e := c.servers.pick()
 	k.mu.Lock()
-	b.endpoint, b.sent, b.probedBefore = e, c.now(), e.probed.Load()
+	b.endpoint, b.sent = e, c.now()
 	k.mu.Unlock()
 
 	try := func(req *request) error {
@@ -97,7 +97,7 @@ func (k *keeper) takeAnswer(t *Term, sent, now instant, err error) {
 			// A second try is still open, and serves as the next renewal. One row
 			// takes one commit at a time, so a third would only queue behind it.
 			t.pending = later
-			if overdue := now.mono.Add(k.client.slowness.secondRenewal(t.ttl, 0)); overdue.After(t.due) {
+			if overdue := now.mono.Add(renewalPace(t.ttl).second); overdue.After(t.due) {
 				t.due, t.early = overdue, overdue
 			}
 		}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"time"
+	"unicode"
 )
 
 // Options say how to ask for a lease. All are optional.
@@ -85,20 +87,6 @@ func (o *Options) ttl() time.Duration { return cmp.Or(o.TTL, defaultTTL) }
 
 func (o *Options) hasTick() bool { return o.Schedule != "" || !o.Tick.IsZero() }
 
-// recentField names an option that the first release does not know and that
-// cannot be left out, if one is set.
-func (o *Options) recentField() string {
-	switch {
-	case o.Slots != 0:
-		return "slots"
-	case o.Once:
-		return "once"
-	case o.Retain != 0:
-		return "retain"
-	}
-	return ""
-}
-
 // check refuses what the client itself acts on. The server judges the rest.
 func (o *Options) check() error {
 	switch {
@@ -110,6 +98,30 @@ func (o *Options) check() error {
 		return invalid("confirm_within", "must be from 1s to the TTL")
 	}
 	return nil
+}
+
+// checkLimits refuses now what the server would refuse only when it is asked for
+// the lease, which for a job may be at three in the morning.
+func (o *Options) checkLimits() error {
+	const day = 24 * time.Hour
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }
+	switch {
+	case len(o.Holder) > 200 || strings.ContainsFunc(o.Holder, unprintable) || strings.TrimSpace(o.Holder) != o.Holder:
+		return invalid("holder", "must be at most 200 bytes of printable UTF-8, with no space at either end")
+	case o.ttl() < time.Second || o.ttl() > day:
+		return invalid("ttl", "must be 1s to 24h")
+	case o.Attempts < 0 || o.Attempts > 100:
+		return invalid("attempts", "must be from 1 to 100")
+	case max(o.Priority, -o.Priority) > 1_000_000:
+		return invalid("priority", "must be from -1000000 to 1000000")
+	case o.Preempt && o.Wait == 0:
+		return invalid("preempt", "means nothing without wait")
+	case o.MinHold < 0 || o.MinHold > day:
+		return invalid("min_hold", "must be 0 to 24h")
+	case o.LockDelay < 0 || o.LockDelay > day:
+		return invalid("lock_delay", "must be 0 to 24h")
+	}
+	return checkText("value", &o.Value)
 }
 
 func (o *Options) report(err error) {

@@ -43,9 +43,7 @@ func (c *Client) Renew(ctx context.Context, renewal Renewal) (grant Grant, err e
 func (r Renewal) request(out *Grant) *request {
 	f := fields{{"secret", string(r.Secret)}}.number("epoch", r.Epoch).duration("ttl", r.TTL).
 		replacement("value", r.Value).replacement("checkpoint", r.Checkpoint)
-	req := operation(opRenew, r.Name, f, keepIf(out, func(g *Grant) bool { return g.proves(r.Name, r.Secret) }))
-	req.recent = r.Checkpoint != nil
-	return req
+	return operation(opRenew, r.Name, f, keepIf(out, func(g *Grant) bool { return g.proves(r.Name, r.Secret) }))
 }
 
 // RenewAll extends any number of terms in as few requests as the server's

@@ -9,7 +9,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -35,10 +34,6 @@ type request struct {
 	op, name string
 	// wait is how long the server may keep the request before it must answer.
 	wait time.Duration
-	// recent marks a route or a field that the first release did not have.
-	recent bool
-	// aside marks a request whose answer does not show that an outage is over.
-	aside bool
 	// accept decodes a 2xx, and reports whether it is the answer to this request.
 	accept func(*reply) bool
 }
@@ -55,7 +50,7 @@ type reply struct {
 	keyErr error
 }
 
-// clock is the database's, or zero if the server did not send it.
+// clock is the database's, or zero if the reply does not have it.
 func (r *reply) clock() time.Time {
 	clock, _ := time.Parse(time.RFC3339, r.header.Get("Lease-Clock"))
 	return clock
@@ -109,16 +104,15 @@ func (c *Client) exchange(ctx context.Context, e *endpoint, r *request, limit ti
 	timeout := time.AfterFunc(r.wait+limit, func() { cancel(noAnswer(r.wait + limit)) })
 	defer timeout.Stop()
 	key := c.key.get()
-	watch := time.AfterFunc(probeEvery, func() { c.servers.watch(ctx, e, key, onSilence) })
+	watch := time.AfterFunc(c.servers.watchAfter(r), func() { c.servers.watch(ctx, e.address, key, onSilence) })
 	defer watch.Stop()
 
-	sent := time.Now()
 	response, err := e.send(ctx, r, key)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	defer response.Body.Close()
-	e.replies.Add(1)
+	e.health.replies.Add(1)
 	answer := &reply{status: response.StatusCode, header: response.Header}
 	if answer.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply)); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
@@ -128,7 +122,6 @@ func (c *Client) exchange(ctx context.Context, e *endpoint, r *request, limit ti
 		answer.newKey, answer.keyErr = c.key.replace(ctx, key)
 	case answer.status < http.StatusInternalServerError:
 		c.key.accepted.Store(true)
-		c.slowness.observe(time.Since(sent) - r.wait)
 	}
 	return answer, nil
 }
@@ -179,25 +172,14 @@ func (r *request) decode(answer *reply) error {
 	return &problem
 }
 
-// misrouted recognizes a refusal that is about the way to the server, or its
-// age, and says nothing about the lease. The first release tells these apart
-// only in its detail, which lists the routes that it has.
+// misrouted recognizes a refusal that comes from a proxy's having changed the
+// path, and so says nothing about the lease.
 func (r *request) misrouted(problem *Error) *Error {
 	route, _, _ := strings.Cut(r.path, "?")
-	noRoute := problem.Status == http.StatusNotFound && strings.HasPrefix(problem.Detail, "No such route")
-	switch {
-	case r.recent && noRoute && !strings.Contains(problem.Detail, "/"+path.Base(route)):
-		return unsupported("the route /" + path.Base(route))
-	case r.recent && problem.unknownField():
-		return unsupported("the field " + problem.Field)
-	case !strings.Contains(route, "%2F"):
-	case noRoute && !strings.Contains(problem.Detail, "/openapi.yaml"), problem.Status == http.StatusMethodNotAllowed:
-		return &Error{Status: http.StatusBadGateway, Code: codeProxy, Detail: "A proxy on the way decoded the %2F that stands for the slash " +
-			"in this name. Have it pass the path on unchanged. In nginx, give proxy_pass no path, not even a final slash."}
+	noRoute := problem.Status == http.StatusNotFound && strings.HasPrefix(problem.Detail, "No such route") && !strings.Contains(problem.Detail, "/openapi.yaml")
+	if !strings.Contains(route, "%2F") || !noRoute && problem.Status != http.StatusMethodNotAllowed {
+		return nil
 	}
-	return nil
-}
-
-func unsupported(what string) *Error {
-	return &Error{Status: http.StatusNotImplemented, Code: codeUnsupported, Detail: "The server does not know " + what + ". It is too old: upgrade it."}
+	return &Error{Status: http.StatusBadGateway, Code: codeProxy, Detail: "A proxy on the way decoded the %2F that stands for the slash " +
+		"in this name. Have it pass the path on unchanged. In nginx, give proxy_pass no path, not even a final slash."}
 }

@@ -14,8 +14,7 @@ import (
 type retrier struct {
 	client  *Client
 	subject subject
-	// ttl is that of the term which the calls are about, or Forever.
-	ttl time.Duration
+	pace    pace
 	// New tries are sent for retryFor from the start of an outage, and in any
 	// case for wait from began. Tries that a live server has are never given up.
 	retryFor, wait time.Duration
@@ -31,15 +30,17 @@ type retrier struct {
 	// These describe the current or the last call.
 	tries, faults int
 	answered      *try
+	// overtaken counts the later tries that were open when the answer came. The
+	// server may yet spend a commit on each.
+	overtaken int
 }
 
 // try is one sending of a request.
 type try struct {
-	request      *request
-	endpoint     *endpoint
-	sent         instant
-	probedBefore int64
-	cancel       context.CancelFunc
+	request  *request
+	endpoint *endpoint
+	sent     instant
+	cancel   context.CancelFunc
 }
 
 // outcome is a try's reply or its error. An errSilent may be followed by another outcome.
@@ -50,13 +51,13 @@ type outcome struct {
 }
 
 func (c *Client) retrier() *retrier {
-	return &retrier{client: c, ttl: Forever, retryFor: c.retryFor, began: time.Now()}
+	return &retrier{client: c, pace: callPace(Forever), retryFor: c.retryFor, began: time.Now()}
 }
 
 // retrierFor is for requests that are of use only within a term's TTL.
 func (c *Client) retrierFor(s subject, ttl time.Duration) *retrier {
 	r := c.retrier()
-	r.subject, r.ttl = s, ttl
+	r.subject, r.pace = s, callPace(ttl)
 	return r
 }
 
@@ -75,7 +76,7 @@ func (r *retrier) call(ctx context.Context, req *request) error {
 
 // callEach builds each try anew. It returns the first answer.
 func (r *retrier) callEach(ctx context.Context, build func() *request) error {
-	r.tries, r.faults, r.answered = 0, 0, nil
+	r.tries, r.faults, r.answered, r.overtaken = 0, 0, nil, 0
 	if ctx.Err() != nil {
 		return whyEnded(ctx)
 	}
@@ -128,11 +129,10 @@ type call struct {
 func (c *call) send() {
 	ctx, cancel := context.WithCancel(c.ctx)
 	t := &try{request: c.build(), endpoint: c.client.servers.pick(), sent: c.client.now(), cancel: cancel}
-	t.probedBefore = t.endpoint.probed.Load()
 	c.tries++
 	c.latest, c.live = t, append(c.live, t)
 
-	c.next.Reset(t.request.wait + stretch(c.client.slowness.secondTry(c.ttl), c.unanswered))
+	c.next.Reset(t.request.wait + c.pace.gap(c.unanswered))
 
 	job := errand{ctx, t.request, func(answer *reply, err error) { c.deliver(ctx, outcome{t, answer, err}) }}
 	// Later tries go alone, so that what held up a batch cannot hold them up too.
@@ -164,7 +164,7 @@ func (c *call) deliver(ctx context.Context, got outcome) {
 // That one stays open, since its server may only be slow.
 func (c *call) sendAgain() {
 	if slices.Contains(c.live, c.latest) {
-		c.client.servers.overdue(c.latest.endpoint, c.latest.probedBefore, c.unanswered == 0)
+		c.client.servers.overdue(c.latest.endpoint, c.unanswered == 0)
 		c.unanswered++
 		c.noteOutage(c.latest)
 		if !c.mayRetry() {
@@ -188,12 +188,11 @@ func (c *call) receive(got outcome) (done bool, err error) {
 		c.next.Reset(backoff(c.tries))
 		return false, nil
 	case !isFault(err):
-		c.answered = t
-		if t != c.latest {
-			c.client.servers.stayWith(t.endpoint)
-		}
-		if !t.request.aside {
-			c.outageBegan = time.Time{}
+		c.answered, c.outageBegan = t, time.Time{}
+		for _, open := range c.live {
+			if open.sent.mono.After(t.sent.mono) {
+				c.overtaken++
+			}
 		}
 		return true, err
 	case !wasLive:

@@ -45,15 +45,13 @@ func releaseRequest(out *Lease, name string, secret Secret, result Result) *requ
 	if result.ExitCode != 0 || !result.Unstarted && !result.NoExitCode {
 		f = f.text("exit_code", strconv.Itoa(result.ExitCode))
 	}
-	req := operation(opRelease, name, f, func(g *Grant) bool {
+	return operation(opRelease, name, f, func(g *Grant) bool {
 		if !g.is(name) && !g.isSlotOf(name) {
 			return false
 		}
 		*out = g.Lease
 		return true
 	})
-	req.recent = result.Checkpoint != nil
-	return req
 }
 
 // Release ends the secret's term, or withdraws its candidate from the queue.
@@ -80,9 +78,8 @@ type RevokeOptions struct {
 // key, and returns [ErrLost] if the term is already over.
 func (c *Client) Revoke(ctx context.Context, name string, epoch int64, options RevokeOptions) (lease Lease, err error) {
 	f := fields{}.number("epoch", epoch).text("reason", options.Reason).flag("force", options.Force).text("to", options.To)
-	r, req := c.retrier(), post(leasePath(name)+"/revoke", f, intoLease(&lease, name))
-	req.recent = options.To != ""
-	err = r.callOn(ctx, name, req)
+	r := c.retrier()
+	err = r.callOn(ctx, name, post(leasePath(name)+"/revoke", f, intoLease(&lease, name)))
 	if problem := problemOf(err); r.tries > 1 && problem.Reason == outcomeRevoked && problem.Lease != nil {
 		return *problem.Lease, nil // an earlier try did it, and its reply was lost
 	}
@@ -145,7 +142,7 @@ func (c *Client) Check(ctx context.Context, name string, epoch int64) (lease Lea
 // and not fencing.
 func (c *Client) CheckHolder(ctx context.Context, name, holder string) (lease Lease, err error) {
 	accept := into(&lease, func(l *Lease) bool { return l.is(name) && l.State == StateHeld && l.Holder == holder })
-	err = c.retrier().callOn(ctx, name, recent(get(leasePath(name)+"/check", fields{{"holder", holder}}, accept)))
+	err = c.retrier().callOn(ctx, name, get(leasePath(name)+"/check", fields{{"holder", holder}}, accept))
 	return lease, err
 }
 
@@ -193,32 +190,26 @@ type Page struct {
 	Leases []Lease `json:"leases"`
 	// Next is empty on the last page.
 	Next string `json:"next,omitzero"`
-	// Clock is the database's clock when the page was read. It is zero if the
-	// server is too old to say.
+	// Clock is the database's clock when the page was read. It is zero if a proxy
+	// has dropped the header Lease-Clock.
 	Clock time.Time `json:"-"`
 }
 
 // List returns one page of the leases that the key may see.
 func (c *Client) List(ctx context.Context, options ListOptions) (page Page, err error) {
-	err = c.retrier().call(ctx, listRequest(&page, options))
-	return page, err
-}
-
-func listRequest(page *Page, options ListOptions) *request {
 	f := fields{}.
 		text("prefix", options.Prefix).
 		text("state", string(options.State)).
 		flag("attention", options.Attention).
 		number("limit", int64(options.Limit)).
 		text("after", options.After)
-	decode := into(page, func(p *Page) bool { return p.Leases != nil })
-	req := get("/leases", f, func(r *reply) bool {
+	decode := into(&page, func(p *Page) bool { return p.Leases != nil })
+	err = c.retrier().call(ctx, get("/leases", f, func(r *reply) bool {
 		if !decode(r) {
 			return false
 		}
 		page.Clock = r.clock()
 		return true
-	})
-	req.recent = options.Attention
-	return req
+	}))
+	return page, err
 }

@@ -1,22 +1,16 @@
 package leasesvc
 
 import (
-	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"errors"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
-
-var errSilent = errors.New("the server stopped answering")
 
 // servers chooses where the next try goes.
 type servers struct {
@@ -32,27 +26,18 @@ type servers struct {
 type endpoint struct {
 	address
 	transport http.RoundTripper
-	// replies counts the answers to tries, and probed those to /healthz.
-	replies, probed atomic.Int64
 	// Renewals have a lane of their own, so that they never wait for acquires.
 	renewals, changes lane
 
-	// Guarded by servers.mu.
-	retired bool
-	probe   *probe
+	retired bool // guarded by servers.mu
 }
 
 type address struct {
 	index     int
 	base      string
 	basicAuth string
-}
-
-// probe watches a server on behalf of all the requests that wait on it.
-type probe struct {
-	waiters int
-	ctx     context.Context
-	cancel  context.CancelFunc
+	// health outlasts the connections, so that new ones bring no more probes.
+	health *health
 }
 
 func defaultTransport(config *tls.Config) *http.Transport {
@@ -70,7 +55,7 @@ func defaultTransport(config *tls.Config) *http.Transport {
 }
 
 func (s *servers) add(u *url.URL) {
-	to := address{index: len(s.endpoints)}
+	to := address{index: len(s.endpoints), health: &health{}}
 	if u.User != nil {
 		password, _ := u.User.Password()
 		to.basicAuth = "Basic " + base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password))
@@ -103,14 +88,6 @@ func (s *servers) leave(e *endpoint) {
 	}
 }
 
-// stayWith returns to a server that has answered after all. It may still be
-// committing a second try, which another server's write would lose to.
-func (s *servers) stayWith(e *endpoint) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.current = e.index
-}
-
 // retire moves on from a server that did not answer, and gives it fresh
 // connections for next time.
 func (s *servers) retire(e *endpoint) {
@@ -118,11 +95,9 @@ func (s *servers) retire(e *endpoint) {
 	s.reconnect(e)
 }
 
-// overdue chooses where a request goes next when its try is unanswered. A server
-// that has answered /healthz since then gets one more try: on a slow database,
-// two servers that write one row make each other lose, at a commit each time.
-func (s *servers) overdue(e *endpoint, probedBefore int64, firstTry bool) {
-	if firstTry && e.probed.Load() > probedBefore {
+// overdue chooses where a request goes next when its try is unanswered: see pace.
+func (s *servers) overdue(e *endpoint, firstTry bool) {
+	if firstTry {
 		s.reconnect(e)
 	} else {
 		s.retire(e)
@@ -164,47 +139,4 @@ func (e *endpoint) closeIdle() {
 	if transport, ok := e.transport.(interface{ CloseIdleConnections() }); ok {
 		transport.CloseIdleConnections()
 	}
-}
-
-// watch calls onSilence if the endpoint's server stops answering before ctx ends.
-// All the tries that are open on one endpoint share one probe.
-func (s *servers) watch(ctx context.Context, e *endpoint, key string, onSilence func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e.probe == nil || e.probe.ctx.Err() != nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		e.probe = &probe{ctx: ctx, cancel: cancel}
-		go func() {
-			for e.answers(ctx, key) && sleep(ctx, between(probeEvery*7/8, probeEvery)) == nil {
-			}
-			cancel()
-			s.done(e)
-		}()
-	}
-	p := e.probe
-	p.waiters++
-	unsubscribe := context.AfterFunc(p.ctx, onSilence)
-	context.AfterFunc(ctx, func() {
-		unsubscribe()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if p.waiters--; p.waiters == 0 {
-			p.cancel()
-		}
-	})
-}
-
-// answers reports whether the server is anything but silent. One that refuses
-// the connection may be draining, and will answer its waiters itself. One that
-// answers other requests is only busy, and moving its waiters would add to that.
-func (e *endpoint) answers(ctx context.Context, key string) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
-	defer cancel()
-	replies := e.replies.Load()
-	if response, err := e.send(ctx, &request{method: http.MethodGet, path: "/healthz"}, key); err == nil {
-		_, _ = io.CopyN(io.Discard, response.Body, 4096)
-		response.Body.Close()
-		e.probed.Add(1)
-	}
-	return ctx.Err() == nil || e.replies.Load() > replies
 }

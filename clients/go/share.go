@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -129,7 +127,7 @@ func (m *member) register(ctx context.Context) error {
 			<-ctx.Done()
 			return nil
 		})
-		// Once we have been a member, an old server is only one of many.
+		// Once we have been a member, a badly set proxy may be only one of many.
 		if !isMisrouted(err) || m.membership.Load() == nil {
 			return refusal{err}
 		}
@@ -193,11 +191,7 @@ func shareOf(slots, members, rank int) int { return (slots - rank + members - 1)
 func (m *member) listMembers(ctx context.Context) (members []Lease, steady bool, err error) {
 	name := m.name + membersSuffix
 	page, err := m.client.List(ctx, ListOptions{Prefix: name + slotInfix, State: StateHeld, Limit: 1000})
-	// It goes by the names, since an old server lists slots without their numbers.
-	members = slices.DeleteFunc(page.Leases, func(l Lease) bool {
-		_, err := strconv.ParseUint(strings.TrimPrefix(l.Name, name+slotInfix), 10, 8)
-		return err != nil
-	})
+	members = slices.DeleteFunc(page.Leases, func(l Lease) bool { return !l.isSlotOf(name) })
 	slices.SortFunc(members, func(a, b Lease) int { return cmp.Or(a.AcquiredAt.Compare(b.AcquiredAt), cmp.Compare(a.Name, b.Name)) })
 	justJoined := func(l Lease) bool { return page.Clock.Sub(l.AcquiredAt).Abs() < shareSteadyAfter }
 	return members, !slices.ContainsFunc(members, justJoined), subject{name, m.options.Holder}.label(err)

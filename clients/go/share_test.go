@@ -410,29 +410,19 @@ func TestAShortOutageMovesNothingAndALongOneIsOutlasted(t *testing.T) {
 	})
 }
 
-// asReleased answers as the first release does to what it does not know.
-func asReleased(x *exchange) reply {
-	switch {
-	case x.form.Has("slots"):
-		return problem(400, "invalid", `, "field": "slots", "detail": "The field \"slots\" is unknown."`)
-	case x.route == "expect", x.route == "batch":
-		return problem(404, "not_found", `, "detail": "No such route."`)
-	}
-	answer := x.pass()
-	if answer.err == nil {
-		answer.response.Header.Del("Lease-Clock")
-	}
-	return answer
-}
-
-func TestShareOutlastsAnOldServerOnceItHasBegun(t *testing.T) {
-	inGroup(t, 2, func(g *group) {
-		m := []*sharer{g.join(&sharer{fault: when(g.during(settling, 4*settling), asReleased)})}
-		g.want(settling, m, 2, 2)
-		must(g.direct.Revoke(g.Context(), "orders:members:slot-0", 1, leasesvc.RevokeOptions{}))
-		g.want(4*settling, m, 0, 2)
-		if len(m[0].heard.matching("too old")) == 0 || len(g.get("orders:members").Slots) != 1 {
-			g.Errorf("it has not joined again, after %v", m[0].heard.matching(""))
+func TestShareOutlastsABadlySetProxyOnceItHasBegun(t *testing.T) {
+	inWorld(t, func(w *world) {
+		client, _ := w.client(when(w.during(settling, 4*settling), decodeSlashes))
+		var heard errorLog
+		time.AfterFunc(settling, func() {
+			must(w.direct.Revoke(w.Context(), "team/orders:members:slot-0", 1, leasesvc.RevokeOptions{Force: true}))
+		})
+		ctx, cancel := context.WithTimeout(w.Context(), 8*settling+2*ttl)
+		defer cancel()
+		err := client.Share(ctx, "team/orders", 2, leasesvc.Options{TTL: 3 * time.Second, OnError: heard.add}, lasting(time.Hour))
+		wantErr(w, err, context.DeadlineExceeded)
+		if len(heard.matching("A proxy")) == 0 || w.get("team/orders:members:slot-0").Epoch != 2 {
+			w.Errorf("it has not joined again, after %v", heard.matching(""))
 		}
 	})
 }

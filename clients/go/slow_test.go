@@ -25,7 +25,7 @@ func TestSlowCommitsCostNoTermAndFewSecondTries(t *testing.T) {
 				options := leasesvc.Options{OnError: func(err error) { w.Error(err) }}
 				wantErr(w, client.Do(w.Context(), "job", options, lasting(2*time.Minute)))
 				w.wantEnded("job", 1, "released")
-				if renewals, releases := len(wire.requests("renew")), len(wire.requests("release")); renewals > 28 || releases != 1 {
+				if renewals, releases := len(wire.requests("renew")), len(wire.requests("release")); renewals > 28 || releases > 2 {
 					w.Errorf("sent %d renewals and %d releases", renewals, releases)
 				}
 			})
@@ -38,22 +38,15 @@ func TestSecondTriesDoNotPileUpBehindSlowCommits(t *testing.T) {
 	for _, slowFrom := range []time.Duration{0, time.Second} {
 		t.Run(slowFrom.String(), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				row := make(chan struct{}, 1)
-				commit := func(x *exchange) reply {
-					row <- struct{}{}
-					defer func() { <-row }()
-					answer := x.pass()
-					time.Sleep(ttl / 5)
-					return answer
-				}
-				slow := func(x *exchange) bool { return x.Method == http.MethodPost && w.elapsed() >= slowFrom }
-				client, wire := w.client(when(slow, commit), hostA, hostB)
+				row := w.oneRow(func(int) time.Duration { return ttl / 5 })
+				client, wire := w.client(when(w.during(slowFrom, leasesvc.Forever), row), hostA, hostB)
 				wantErr(w, client.Do(w.Context(), "job", leasesvc.Options{}, lasting(5*time.Minute)))
-				for _, x := range slices.Concat(wire.requests("acquire"), wire.requests("renew"), wire.requests("release")) {
+				for _, x := range slices.Concat(wire.requests("acquire"), wire.requests("renew")) {
 					if x.Host != hostA {
 						w.Errorf("at %v, a second server was made to race for the row", x.at.Sub(w.began))
 					}
 				}
+				w.wantEnded("job", 1, "released")
 			})
 		})
 	}

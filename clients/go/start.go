@@ -88,18 +88,24 @@ func (a *acquisition) start(ctx context.Context) (*Term, error) {
 
 // renewBeforeWork confirms a grant that needs it. It also renews one whose request
 // spent long in the queue or on the way, since none of that time can be counted on.
+//
+// A running term can afford to wait behind one of our own leftover tries, but not two.
 func (a *acquisition) renewBeforeWork(ctx context.Context, t *Term) error {
-	oldest := renewAt(t.ttl)
-	for tries := 0; t.lease.Unconfirmed || a.client.now().since(t.sent) > oldest; tries++ {
+	r, oldest := a.retrier, renewAt(t.ttl)
+	defer func() { r.pace = callPace(t.ttl) }()
+	for tries := 0; t.lease.Unconfirmed || a.client.now().since(t.sent) > oldest || r.overtaken > 1; tries++ {
 		if tries == startRenewals {
 			return t.subject().label(fmt.Errorf("%w for a TTL of %v", errTooSlow, t.ttl))
 		}
+		if r.overtaken > 0 {
+			r.pace = queuedPace(t.ttl)
+		}
 		var renewed Grant
-		if err := a.retrier.call(ctx, t.renewal().request(&renewed)); err != nil {
+		if err := r.call(ctx, t.renewal().request(&renewed)); err != nil {
 			return err
 		}
 		t.lease.Unconfirmed, t.lease.ExpiresAt, t.lease.ExpiresInMillis = false, renewed.ExpiresAt, renewed.ExpiresInMillis
-		t.sent, oldest = a.retrier.answered.sent, startBy(t.ttl)
+		t.sent, oldest = r.answered.sent, startBy(t.ttl)
 	}
 	return nil
 }

@@ -139,6 +139,7 @@ func (t *Term) renewNow(ctx context.Context, renewal Renewal) error {
 		return err
 	}
 	r := t.client.retrierFor(t.subject(), t.ttl)
+	r.pace = renewalPace(t.ttl)
 	err := r.call(ctx, renewal.request(new(Grant)))
 	// The error may be the context's cause, which says nothing of this term.
 	if err == nil || ctx.Err() == nil && errors.Is(err, ErrLost) {

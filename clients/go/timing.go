@@ -2,14 +2,13 @@ package leasesvc
 
 import (
 	"math"
-	"sync"
 	"time"
 )
 
-// This file holds every duration that the client chooses. They follow from one
-// rule: slow is not dead. A server that answers /healthz is waited for, and one
-// that does not is left within 3 s (G8). An unanswered try stays open while a
-// second is sent, and the first answer wins.
+// This file holds every duration that the client chooses. None depends on how
+// quick earlier answers were. They follow from one rule: slow is not dead. A server
+// that answers /healthz is waited for, and one that does not is left within 3 s (G8).
+// An unanswered try stays open while another is sent, and the first answer wins.
 
 // Forever is a wait or a retry limit that never runs out.
 const Forever time.Duration = math.MaxInt64
@@ -19,11 +18,6 @@ const (
 	// answerLimit is how long a try stays open beyond its wait. A server works on
 	// a request for up to 25 s, as when its database is waking.
 	answerLimit = 27 * time.Second
-	// secondTryAfter is how long a try may go unanswered before another is sent.
-	// A dead connection, or a frozen server behind a balancer, shows in no other way.
-	secondTryAfter = 2500 * time.Millisecond
-	// soonestSecondTry keeps a very short TTL from doubling every request.
-	soonestSecondTry = 250 * time.Millisecond
 	// connectLimit bounds connecting, and the TLS handshake. Neither waits for the database.
 	connectLimit = 3 * time.Second
 	// defaultRetryFor is how long a call outlasts an outage.
@@ -34,6 +28,43 @@ const (
 	// file that holds it may be in the middle of an update.
 	newKeyLimit = 10 * time.Second
 )
+
+// pace says how long a try may go unanswered before another is sent. A dead
+// connection, or a frozen server behind a balancer, shows in no other way.
+//
+// The second try goes to the same server on a new connection, and each later one
+// to the next server. On a slow database every try costs its lease a commit, and
+// two servers that write one row make each other lose.
+type pace struct{ second, later time.Duration }
+
+const (
+	// secondTryAfter keeps a caller's delay under 3 s.
+	secondTryAfter = 2500 * time.Millisecond
+	// laterTryAfter puts the third try after the slowest write at the default TTL.
+	laterTryAfter = 4500 * time.Millisecond
+)
+
+// callPace is for any request but a renewal under running work. One silent server
+// must not use up a short TTL.
+func callPace(ttl time.Duration) pace {
+	return pace{min(secondTryAfter, ttl/4), min(laterTryAfter, ttl/4)}
+}
+
+// renewalPace sends no second try while writes take TTL/5. If a server hangs, the
+// next one has over TTL/10 to answer in before the work is stopped (G9).
+func renewalPace(ttl time.Duration) pace { return pace{ttl / 4, ttl / 10} }
+
+// queuedPace is for a renewal that may wait for the commit of an earlier request's
+// second try. It allows for both writes, or each second try would cause the next.
+func queuedPace(ttl time.Duration) pace { return pace{ttl / 2, ttl / 10} }
+
+// gap is the wait for a try that follows this many unanswered ones.
+func (p pace) gap(unanswered int) time.Duration {
+	if unanswered == 0 {
+		return p.second
+	}
+	return p.later
+}
 
 // Batches.
 const (
@@ -75,11 +106,6 @@ const (
 	// longWait is the wait above which a grant is confirmed. A shorter one is
 	// seldom outlived by its caller, and is spared the extra request.
 	longWait = 5 * time.Second
-	// earlyAllowance is the server's: it takes a tick for current this long before it is due.
-	earlyAllowance = 30 * time.Second
-	// tickDelay is how long a failing acquire may go on leaving its tick to the
-	// server. With the server's 25 s on top, it stays under earlyAllowance.
-	tickDelay = 3 * time.Second
 	// handBackLimit bounds a withdrawal, and a release beyond the term's expiry.
 	// It has room for two of the slowest writes.
 	handBackLimit = 15 * time.Second
@@ -124,73 +150,6 @@ const (
 
 // eventFlushLimit is how long Close waits for the hook to hear the last events.
 const eventFlushLimit = time.Second
-
-// Adapting to a slow database.
-const (
-	// slowestWrite is TTL/5 at the default TTL. A slower answer is taken for an
-	// accident, and stretches nothing further.
-	slowestWrite = 6 * time.Second
-	// slownessMemory is how long one slow answer counts.
-	slownessMemory = 30 * time.Second
-)
-
-// slowness remembers the slowest recent answer.
-type slowness struct {
-	mu      sync.Mutex
-	slowest time.Duration
-	seenAt  time.Time
-}
-
-func (s *slowness) observe(took time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if took = min(took, slowestWrite); took >= s.slowest || time.Since(s.seenAt) > slownessMemory {
-		s.slowest, s.seenAt = took, time.Now()
-	}
-}
-
-func (s *slowness) recent() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Since(s.seenAt) > slownessMemory {
-		return 0
-	}
-	return s.slowest
-}
-
-// A second try is not free on a slow database. A row takes one commit at a time,
-// so the try delays the next request about that lease by a whole write.
-
-// secondTry is how long a call's try goes unanswered before another is sent. One
-// silent server must not use up a short TTL. After slow answers it allows for
-// two writes, or each second try would cause the next.
-func (s *slowness) secondTry(ttl time.Duration) time.Duration {
-	return max(min(secondTryAfter, max(ttl/4, soonestSecondTry)), min(s.recent()*5/2, ttl/2))
-}
-
-// secondRenewal is secondTry for a running term. Nobody waits for a renewal, so
-// the first gets the time of the slowest write. Later ones get a tenth of the
-// TTL at most, which leaves a third try, on another server, as long to succeed in.
-func (s *slowness) secondRenewal(ttl time.Duration, unanswered int) time.Duration {
-	if unanswered == 0 {
-		return min(slowestWrite*5/4, ttl/4)
-	}
-	return min(max(secondTryAfter, s.recent()*5/4), ttl/10)
-}
-
-// stretch lengthens the gap between tries for each one that has gone unanswered.
-// By default the third then leaves after slowestWrite.
-func stretch(gap time.Duration, unanswered int) time.Duration {
-	for range min(unanswered, 5) {
-		gap += gap * 3 / 4
-	}
-	return gap
-}
-
-// confirmWithin leaves time for the grant's write, the renewal's, and one more.
-func (s *slowness) confirmWithin() time.Duration {
-	return max(defaultConfirmWithin, (3 * s.recent()).Round(time.Second))
-}
 
 // backoff is the pause after a run of failures.
 func backoff(failures int) time.Duration {
