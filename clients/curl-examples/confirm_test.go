@@ -35,3 +35,22 @@ func TestAGrantThatLapsesBeforeItIsConfirmedIsSoughtAgain(t *testing.T) { // G5
 		t.Errorf("the job ran under epoch %q", got)
 	}
 }
+
+func TestARepeatedAcquireSaysHowLongAgoTheTickWasAskedFor(t *testing.T) { // G5
+	var acquires atomic.Int32
+	s := newShell(t).behind(func(r *http.Request, form url.Values) {
+		if path.Base(r.URL.Path) != "acquire" {
+			return
+		}
+		first := acquires.Add(1) == 1
+		if ago := form.Get("asked_ago"); ago == "" || (ago == "0") != first {
+			t.Errorf("acquire %d has asked_ago=%q", acquires.Load(), ago)
+		}
+		if first {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	if got := s.start("once-per-tick.sh", "@yearly", "echo", "ran").want(0, ""); got != "ran\n" {
+		t.Errorf("the job printed %q", got)
+	}
+}

@@ -30,6 +30,7 @@ renew_limit=$((step * 3))     # a write on a slow database may take two steps
 stop_at=$((step * 7))         # the age of the last renewal at which the job is stopped
 answer_limit=27               # a server may work for 25 s, as when its database is waking
 confirm_within=''             # a script sets it so that a grant which it never hears soon lapses
+scheduled=''                  # a script sets it if it acquires with a schedule
 leader=''                     # a script sets it if being told to stop is no failure
 
 # need COMMAND comes before the acquire, so that a broken host does not use up a tick.
@@ -78,7 +79,11 @@ post() {
 ask() {
 	spent=0
 	for try in 1 2 3; do
-		post "$@"
+		if [ "$1" = acquire ] && [ -n "$scheduled" ]; then
+			post "$@" -d "asked_ago=$spent" # or a late try might take the next tick
+		else
+			post "$@"
+		fi
 		spent=$((spent + took))
 		case $status in
 		000 | 5??) [ "$try" -lt 3 ] && [ "$spent" -lt 30 ] && sleep 1 || return 0 ;;
@@ -111,13 +116,12 @@ acquire() {
 		ask acquire "$limit" "$@" -d "ttl=$ttl" --data-urlencode "holder=$(uname -n):$$" \
 			${confirm_within:+-d "confirm_within=$confirm_within"} ${tick:+-d "tick=$tick"}
 		case $reply in
-		*'"tick":"'*) [ -z "${schedule:-}" ] || tick=${reply#*'"tick":"'} tick=${tick%%'"'*} ;;
+		*'"tick":"'*) [ -z "$scheduled" ] || tick=${reply#*'"tick":"'} tick=${tick%%'"'*} ;;
 		esac
 		[ "$status" != 200 ] || confirm
 		case $status:$reply in
-		400:*'"field":"confirm_within"'*) confirm_within='' ;; # the server is too old for it
-		409:*'"reason":"starting"'*) sleep 1 ;;                # a rival's grant may yet lapse
-		410:*'"reason":"unstarted"'*)                          # ours has lapsed
+		409:*'"reason":"starting"'*) sleep 1 ;; # a rival's grant may yet lapse
+		410:*'"reason":"unstarted"'*)           # ours has lapsed
 			[ "$confirm_within" != "$ttl" ] || return 0
 			confirm_within=$ttl
 			new_secret

@@ -16,7 +16,7 @@ shift 2
 
 need "$1"
 new_secret
-confirm_within=5
+confirm_within=5 scheduled=yes
 acquire 0 --data-urlencode "schedule=$schedule" --data-urlencode "timezone=${TIMEZONE:-UTC}"
 case $status:$reply in
 200:*) run_once "$@" ;;

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
 	"github.com/leasesvc/leasesvc/internal/testkit/witness"
 )
 
@@ -73,14 +72,5 @@ func TestAKeyIsTakenAsPeopleSaveIt(t *testing.T) {
 	})
 	for _, key := range []string{`a_key==`, `"a_key=="`, "export KEY='a_key=='\n"} {
 		s.with("LEASESVC_API_KEY="+key).start("guard.sh", "true").want(0, "")
-	}
-}
-
-func TestATickRunsOnTheReleasedServer(t *testing.T) {
-	s := newShell(t)
-	s = s.with("LEASESVC_URL=" + testbin.Released(t).Serve(t, "sqlite:"+t.TempDir()+"/leases.db").URL)
-	ran := s.start("once-per-tick.sh", "@yearly", "echo", "first").want(0, "")
-	if ran += s.start("once-per-tick.sh", "@yearly", "echo", "second").want(0, ""); ran != "first\n" {
-		t.Errorf("%q ran", ran)
 	}
 }

@@ -46,7 +46,7 @@ func addScheduleFlags(cmd *cobra.Command, spec, zone *string, usage string) {
 	parsedFlag(cmd, zone, parseZoneFlag, "timezone", "the schedule's IANA `ZONE` (default this host's)")
 }
 
-// parseScheduleFlag returns the plain spelling, which a released server reads too.
+// parseScheduleFlag returns the plain spelling, as the server stores it.
 func parseScheduleFlag(text string) (string, error) {
 	ticks, err := schedule.Parse(text, "")
 	switch {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
 )
 
 // output reads what is kept of a term of "job".
@@ -115,17 +114,6 @@ func TestTheReleaseDoesNotWaitForTheOutputToBeSaved(t *testing.T) {
 	r.run(shScript("exit 3"), "--keep-output", "--url", front.URL, "--retry-for=0").want(3, "output was not kept")
 	if len(states) == 0 || <-states != leasesvc.StateFree {
 		t.Error("the output was not sent after the release")
-	}
-}
-
-func TestAReleasedServerRunsTheJobAndIsNamedAsTooOld(t *testing.T) {
-	t.Parallel()
-	old := testbin.Released(t).Serve(t, "sqlite:"+filepath.Join(t.TempDir(), "old.db"))
-	r := &rig{t: t, dir: t.TempDir(), env: []string{"LEASESVC_URL=" + old.URL}}
-	r.cli("run", "job", "--keep-output", "--schedule=0 3 * * ?", "-c", "echo ran").wantOutput("ran\n")
-	r.cli("run", "job", "--keep-output", "-v", "-c", "true").want(0, "too old")
-	for _, args := range [][]string{{"logs", "job"}, {"pause", "job"}, {"retry", "job"}, {"expect", "job", "--held"}, {"ls", "--attention"}} {
-		r.cli(args...).want(69, "too old")
 	}
 }
 

@@ -51,7 +51,7 @@ func (r *runReport) chatty() bool { return r.line.verbose || term.IsTerminal(int
 
 // conclude turns the end of a job into an exit code and at most one line.
 func (r *runReport) conclude(end *job.Ending, err error) error {
-	unrecorded := errors.Is(err, leasesvc.ErrUnreleased) || errors.Is(err, errors.ErrUnsupported)
+	unrecorded := errors.Is(err, leasesvc.ErrUnreleased)
 	switch {
 	case end == nil:
 		return r.concludeUnstarted(err)

@@ -47,7 +47,7 @@ func (c *clock) now() (now time.Time, checked, jumped bool) {
 
 // set takes the database's time from an answer that has just come to a request
 // sent at asked. The time was read before it came, so ticks are never early. It
-// is zero if the server did not tell it.
+// is zero if the reply did not tell it.
 func (c *clock) set(database time.Time, asked reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

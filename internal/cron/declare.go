@@ -116,7 +116,7 @@ func (d *daemon) send(ctx context.Context, changes []change) (failure error) {
 		case err == nil && c.options.None:
 			d.Log.Info("retired: the crontab no longer has this job", "job", c.name)
 		case err == nil, c.options.None && errors.Is(err, leasesvc.ErrNotFound):
-		case !answered || errors.Is(err, leasesvc.ErrDenied) || errors.Is(err, errors.ErrUnsupported):
+		case !answered || errors.Is(err, leasesvc.ErrDenied):
 			return err
 		default:
 			failure = err

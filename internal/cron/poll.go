@@ -18,14 +18,14 @@ type listing map[string]leasesvc.Lease
 // an admin wants run again, and what is declared.
 func (d *daemon) poll(ctx context.Context) {
 	var outage lastingFault
-	toldOfOldServer := false
+	toldOfNoClock := false
 	for {
 		select {
 		case <-d.wakePoller: // this very poll answers it
 		default:
 		}
 		again := time.After(pollEvery)
-		leases, current, err := d.list(ctx)
+		leases, clocked, err := d.list(ctx)
 		wake(d.wakeScheduler)
 		switch {
 		case ctx.Err() != nil:
@@ -34,15 +34,16 @@ func (d *daemon) poll(ctx context.Context) {
 			if outage.due() {
 				d.Log.Error("cannot list the group's leases, so jobs may be late or missed; trying again", "error", err)
 			}
-		case current:
+		default:
 			d.startRetries(ctx, leases)
 			select {
 			case d.listings <- leases:
 			default: // the declarer is busy, and will get a later one
 			}
-		case !toldOfOldServer:
-			toldOfOldServer = true
-			d.Log.Warn("the server is too old to tell its time or to take declarations, so ticks follow this host's clock")
+		}
+		if err == nil && !clocked && !toldOfNoClock {
+			toldOfNoClock = true
+			d.Log.Warn("a proxy on the way drops the header Lease-Clock, so ticks follow this host's clock")
 		}
 		if err == nil && outage.clear() {
 			d.Log.Info("the service answers again")
@@ -56,9 +57,9 @@ func (d *daemon) poll(ctx context.Context) {
 	}
 }
 
-// list also sets the clock, and reports whether the server is recent enough to tell the time.
-func (d *daemon) list(ctx context.Context) (leases listing, current bool, err error) {
-	leases, current = listing{}, true
+// list also sets the clock, and reports whether the replies told the time.
+func (d *daemon) list(ctx context.Context) (leases listing, clocked bool, err error) {
+	leases, clocked = listing{}, true
 	options := leasesvc.ListOptions{Prefix: d.Group + "/", Limit: 1000}
 	for {
 		asked := d.clock.read()
@@ -73,9 +74,9 @@ func (d *daemon) list(ctx context.Context) (leases listing, current bool, err er
 		for _, lease := range page.Leases {
 			leases[lease.Name] = lease
 		}
-		current = current && !page.Clock.IsZero()
+		clocked = clocked && !page.Clock.IsZero()
 		if options.After = page.Next; page.Next == "" {
-			return leases, current, nil
+			return leases, clocked, nil
 		}
 	}
 }

@@ -39,7 +39,7 @@ func TestAWrongClockDoesNotMoveATick(t *testing.T) {
 	}
 }
 
-func TestTicksFollowTheHostsClockIfTheServerTellsNoTime(t *testing.T) {
+func TestTicksFollowTheHostsClockIfAProxyDropsTheDatabases(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.tellsNoTime.Store(true)
 		w.until(at("00:00:30"))
@@ -48,7 +48,8 @@ func TestTicksFollowTheHostsClockIfTheServerTellsNoTime(t *testing.T) {
 		w.wantTicks("g/job", "00:01")
 		w.until(at("00:02:11"))
 		w.wantTicks("g/job", "00:01 00:02")
-		h.wantLogged("too old", 1)
+		h.wantLogged("Lease-Clock", 1)
+		w.wantSchedules(map[string]string{"g/job": "* * * * *"})
 	})
 }
 

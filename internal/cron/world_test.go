@@ -33,7 +33,7 @@ type world struct {
 	down    atomic.Bool
 	// databaseSkew is added to the time that the service tells.
 	databaseSkew atomic.Int64
-	// tellsNoTime makes the server look like a released one.
+	// tellsNoTime drops the header with the time, as a proxy may.
 	tellsNoTime atomic.Bool
 
 	mu      sync.Mutex

@@ -104,12 +104,8 @@ func (j *job) keepSaving(term *leasesvc.Term) (stop func()) {
 				return
 			}
 			checkpoint, err := j.checkpoint.changed()
-			if unsaved = cmp.Or(checkpoint, unsaved); unsaved != nil {
-				if refusal := term.Save(ctx, *unsaved); refusal == nil {
-					unsaved = nil
-				} else if errors.Is(refusal, errors.ErrUnsupported) {
-					err = errors.New("the checkpoint was not saved: the server is too old for that")
-				}
+			if unsaved = cmp.Or(checkpoint, unsaved); unsaved != nil && term.Save(ctx, *unsaved) == nil {
+				unsaved = nil
 			}
 			if err != nil {
 				// A stderr that nobody reads must not hold up the release.

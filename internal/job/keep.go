@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -47,9 +46,7 @@ func (j *job) saveOutput(ctx context.Context) {
 		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveLimit)
 		defer cancel()
 		text, truncated := output.tail.text()
-		if err := output.term.SaveOutput(limited, text, truncated); errors.Is(err, errors.ErrUnsupported) {
-			j.report.Mention("the output was not kept: the server is too old for that")
-		} else if err != nil {
+		if err := output.term.SaveOutput(limited, text, truncated); err != nil {
 			j.report.Warn(fmt.Sprintf("the output was not kept: %v", err))
 		}
 		output.awaitReader(ctx)

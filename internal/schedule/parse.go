@@ -49,7 +49,7 @@ func Parse(spec, timezone string) (*Schedule, error) {
 	}
 	words := strings.Fields(values.Unquote(spec))
 	if len(words) == 5 {
-		// The text is stored, and a released server that reads it knows no "?".
+		// Schedules are compared by their text, so "?" must not make another one.
 		words[2], words[4] = starFor(words[2]), starFor(words[4])
 	}
 	fields, err := fiveFields(words)

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 )
 
@@ -17,7 +16,7 @@ import (
 // times one job from its tick to its command, and then reads the idle daemon's
 // memory. The last daemon is first left for three polls.
 func BenchmarkDaemon(b *testing.B) {
-	s := newSiteOn(b, testbin.Current(b), testdb.URL(b))
+	s := newSiteOn(b, testdb.URL(b))
 	var others strings.Builder
 	for i := range 199 {
 		fmt.Fprintf(&others, "# lease: other-%d --attempts 2\n0 0 29 2 * cd /srv && ./job %[1]d >> log 2>&1\n", i)

@@ -221,15 +221,9 @@ func TestItRefusesAtStartWhatItCannotRun(t *testing.T) {
 	}
 }
 
-func TestItWorksWithAReleasedServerAndReadsAPipe(t *testing.T) {
+func TestItReadsAPipe(t *testing.T) {
 	t.Parallel()
-	s := newSiteOn(t, testbin.Released(t), "sqlite:"+filepath.Join(t.TempDir(), "db"))
-	direct := s.start(nil, s.cronRun(s.url, s.crontab("", "@yearly true"))...)
-	direct.untilLogged("too old")
-	direct.stop()
-	wantNone(t, direct.log(), "level=ERROR")
-
-	// This daemon is told a time, as by a newer server beside the released one.
+	s := newSite(t)
 	near := s.nearTick(time.Second)
 	file := s.crontab(near.schedule, "# lease: job\nSCHEDULE echo hello")
 	daemon := s.start(nil, append([]string{"sh", "-c", `exec "$@" < "$0"`, file}, s.cronRun(near.url, "-")...)...)

@@ -36,10 +36,11 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	return newSiteOn(t, testbin.Current(t), "sqlite:"+filepath.Join(t.TempDir(), "db"))
+	return newSiteOn(t, "sqlite:"+filepath.Join(t.TempDir(), "db"))
 }
 
-func newSiteOn(t testing.TB, server testbin.Binary, database string) *site {
+func newSiteOn(t testing.TB, database string) *site {
+	server := testbin.Current(t)
 	s := &site{TB: t, dir: must(testproc.SharedDir()), url: server.Serve(t, database).URL}
 	s.check(os.Chmod(s.dir, 0o777)) // jobs of other users write here
 	createKey := func(args ...string) string {
@@ -132,11 +133,7 @@ func (s *site) nearTick(lead time.Duration) nearTick {
 	n.ahead = sync.OnceValue(func() time.Duration { return time.Until(n.tick) - lead })
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(s.url)))
 	proxy.ModifyResponse = func(r *http.Response) error {
-		told, err := time.Parse(time.RFC3339, r.Header.Get("Lease-Clock"))
-		if err != nil && r.Request.URL.Path == "/leases" { // a released server
-			told, err = time.Now(), nil
-		}
-		if err == nil {
+		if told, err := time.Parse(time.RFC3339, r.Header.Get("Lease-Clock")); err == nil {
 			r.Header.Set("Lease-Clock", told.Add(n.ahead()).Format(time.RFC3339Nano))
 		}
 		return nil
