@@ -85,7 +85,7 @@ func (a *acquisition) askUntilSettled(ctx context.Context) (Grant, error) {
 		}
 		// Asking again at once keeps the place in the queue, but must not
 		// become a busy loop if the answers come at once too.
-		if time.Since(a.retrier.answered.sent.mono) >= hastyAnswer {
+		if time.Since(a.retrier.answered.sent.mono) >= firstWait {
 			hasty = 0
 		} else if hasty++; hasty > 1 {
 			if err := sleep(ctx, backoff(hasty)); err != nil {
@@ -187,7 +187,7 @@ func (a *acquisition) request(out *Grant, waitLong bool) *request {
 // confirmWithin is the field's value, or zero to leave it out. Each lapse doubles it.
 func (a *acquisition) confirmWithin() time.Duration {
 	ttl := a.options.ttl()
-	if !a.confirm || ttl < shortestConfirmWithin {
+	if !a.confirm || ttl < shortestTTL {
 		return 0
 	}
 	within := cmp.Or(a.options.ConfirmWithin, defaultConfirmWithin)
@@ -206,8 +206,8 @@ func (a *acquisition) withdraw(ctx context.Context) {
 		_ = r.call(ctx, releaseRequest(new(Lease), a.name, secret, Result{Unstarted: true}))
 	}
 	// A batch goes on for its other callers, and this release may overtake it.
-	if batch := a.retrier.batch; batch != nil && batch.Err() == nil {
-		context.AfterFunc(batch, handBack)
+	if last := a.retrier.lastBatch; last != nil && last.Err() == nil {
+		context.AfterFunc(last, handBack)
 	}
 	handBack()
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// openAtOnce is how many requests a lane sends before it starts to gather
+	// openAtOnce is how many requests a batcher sends before it starts to gather
 	// calls. With two, the server decides one while the other travels.
 	openAtOnce = 2
 	// A batch is sent at once when it has this many entries, or this many bytes.
@@ -17,31 +17,31 @@ const (
 	fullBatchBytes   = 256 << 10
 )
 
-// errand is one try, as its sender sees it.
-type errand struct {
+// pendingCall is one try, as its sender sees it.
+type pendingCall struct {
 	ctx     context.Context // ends once the caller has taken the answer in, or has left
 	request *request
 	// report never blocks. An errSilent may be followed by another report.
 	report func(*reply, error)
 }
 
-func (c *Client) sendAlone(e *endpoint, job errand) {
-	job.report(c.exchange(job.ctx, e, job.request, answerLimit, func() { job.report(nil, errSilent) }))
+func (c *Client) sendAlone(e *endpoint, p pendingCall) {
+	p.report(c.exchange(p.ctx, e, p.request, answerLimit, func() { p.report(nil, errSilent) }))
 }
 
-// lane gathers the calls that overlap into requests to /batch, since one HTTP
+// batcher gathers the calls that overlap into requests to /batch, since one HTTP
 // exchange costs more than the operation that it carries.
-type lane struct {
+type batcher struct {
 	mu      sync.Mutex
 	open    int
-	waiting *gathering
+	waiting *batch
 	// refusedAt is when a request to /batch last got something other than its results.
 	refusedAt time.Time
 }
 
-// gathering is the errands that travel in one request.
-type gathering struct {
-	errands []errand
+// batch is the calls that travel in one request.
+type batch struct {
+	calls   []pendingCall
 	entries [][]byte
 	size    int
 	overdue *time.Timer
@@ -50,130 +50,130 @@ type gathering struct {
 	cancel context.CancelFunc
 }
 
-// share sends an errand, at once if its lane has room, and otherwise with the
+// sendOrBatch sends a call, at once if its batcher has room, and otherwise with the
 // next batch. It then returns a context that ends with that batch.
-func (c *Client) share(e *endpoint, job errand) context.Context {
-	l := &e.changes
-	if job.request.op == opRenew {
-		l = &e.renewals
+func (c *Client) sendOrBatch(e *endpoint, p pendingCall) context.Context {
+	q := &e.changes
+	if p.request.op == opRenew {
+		q = &e.renewals
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.open < openAtOnce || time.Since(l.refusedAt) < noBatchMemory {
-		c.launch(e, l, func() { c.sendAlone(e, job) })
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.open < openAtOnce || time.Since(q.refusedAt) < noBatchMemory {
+		c.launch(e, q, func() { c.sendAlone(e, p) })
 		return nil
 	}
-	entry := job.request.fields.entry(job.request.op, job.request.name)
+	entry := p.request.fields.entry(p.request.op, p.request.name)
 	if entry == nil {
-		go c.sendAlone(e, job)
+		go c.sendAlone(e, p)
 		return nil
 	}
-	g := l.waiting
-	if g == nil {
-		g = c.startGathering(e, l)
+	b := q.waiting
+	if b == nil {
+		b = c.startBatch(e, q)
 	}
-	g.errands, g.entries, g.size = append(g.errands, job), append(g.entries, entry), g.size+len(entry)
-	if len(g.errands) == fullBatchEntries || g.size >= fullBatchBytes {
-		c.dispatch(e, l)
+	b.calls, b.entries, b.size = append(b.calls, p), append(b.entries, entry), b.size+len(entry)
+	if len(b.calls) == fullBatchEntries || b.size >= fullBatchBytes {
+		c.dispatch(e, q)
 	}
-	return g.ctx
+	return b.ctx
 }
 
-func (c *Client) startGathering(e *endpoint, l *lane) *gathering {
-	g := &gathering{}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
-	g.overdue = time.AfterFunc(longestGathering, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.waiting == g {
-			c.dispatch(e, l)
+func (c *Client) startBatch(e *endpoint, q *batcher) *batch {
+	b := &batch{}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.overdue = time.AfterFunc(longestBatchWait, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.waiting == b {
+			c.dispatch(e, q)
 		}
 	})
-	l.waiting = g
-	return g
+	q.waiting = b
+	return b
 }
 
-// dispatch sends what is waiting. The caller holds the lane's lock.
-func (c *Client) dispatch(e *endpoint, l *lane) {
-	g := l.waiting
-	l.waiting = nil
-	g.overdue.Stop()
-	c.launch(e, l, func() { c.sendTogether(e, l, g) })
+// dispatch sends what is waiting. The caller holds the batcher's lock.
+func (c *Client) dispatch(e *endpoint, q *batcher) {
+	b := q.waiting
+	q.waiting = nil
+	b.overdue.Stop()
+	c.launch(e, q, func() { c.sendTogether(e, q, b) })
 }
 
-// launch takes up room in the lane while send runs. The caller holds the lane's lock.
-func (c *Client) launch(e *endpoint, l *lane, send func()) {
-	l.open++
+// launch takes up room in the batcher while send runs. The caller holds the batcher's lock.
+func (c *Client) launch(e *endpoint, q *batcher, send func()) {
+	q.open++
 	go func() {
 		send()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.open--; l.open < openAtOnce && l.waiting != nil {
-			c.dispatch(e, l)
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.open--; q.open < openAtOnce && q.waiting != nil {
+			c.dispatch(e, q)
 		}
 	}()
 }
 
-func (c *Client) sendTogether(e *endpoint, l *lane, g *gathering) {
-	defer g.cancel()
-	g.dropAbandoned()
-	if len(g.errands) < 2 {
-		for _, job := range g.errands {
-			c.sendAlone(e, job)
+func (c *Client) sendTogether(e *endpoint, q *batcher, b *batch) {
+	defer b.cancel()
+	b.dropAbandoned()
+	if len(b.calls) < 2 {
+		for _, p := range b.calls {
+			c.sendAlone(e, p)
 		}
 		return
 	}
-	go g.endWhenAbandoned()
-	answer, err := c.exchange(g.ctx, e, postEntries("/batch", "requests", g.entries), answerLimit, func() { g.reportAll(nil, errSilent) })
+	go b.endWhenAbandoned()
+	answer, err := c.exchange(b.ctx, e, postEntries("/batch", "requests", b.entries), answerLimit, func() { b.reportAll(nil, errSilent) })
 	if err != nil || answer.status == http.StatusUnauthorized || answer.status >= http.StatusInternalServerError && answer.isProblem() {
-		g.reportAll(answer, err)
+		b.reportAll(answer, err)
 		return
 	}
-	results := answer.results(len(g.errands))
+	results := answer.results(len(b.calls))
 	if results == nil {
 		// A proxy may not pass this route on.
-		l.mu.Lock()
-		l.refusedAt = time.Now()
-		l.mu.Unlock()
-		for _, job := range g.errands {
-			go c.sendAlone(e, job)
+		q.mu.Lock()
+		q.refusedAt = time.Now()
+		q.mu.Unlock()
+		for _, p := range b.calls {
+			go c.sendAlone(e, p)
 		}
 		return
 	}
-	for i, job := range g.errands {
-		job.report(&reply{status: answer.status, result: &results[i]}, nil)
+	for i, p := range b.calls {
+		p.report(&reply{status: answer.status, result: &results[i]}, nil)
 	}
 	// Callers often call again at once. While this request still counts as open,
 	// they gather, where the first of them would otherwise leave alone.
-	g.cancel()
-	for _, job := range g.errands {
-		<-job.ctx.Done()
+	b.cancel()
+	for _, p := range b.calls {
+		<-p.ctx.Done()
 	}
 }
 
-// dropAbandoned leaves out the errands whose callers gave up while they waited.
-func (g *gathering) dropAbandoned() {
-	for i, job := range slices.Backward(g.errands) {
-		if job.ctx.Err() != nil {
-			g.errands, g.entries = slices.Delete(g.errands, i, i+1), slices.Delete(g.entries, i, i+1)
+// dropAbandoned leaves out the calls whose callers gave up while they waited.
+func (b *batch) dropAbandoned() {
+	for i, p := range slices.Backward(b.calls) {
+		if p.ctx.Err() != nil {
+			b.calls, b.entries = slices.Delete(b.calls, i, i+1), slices.Delete(b.entries, i, i+1)
 		}
 	}
 }
 
 // endWhenAbandoned breaks the request off once nobody waits for its answer.
-func (g *gathering) endWhenAbandoned() {
-	for _, job := range g.errands {
+func (b *batch) endWhenAbandoned() {
+	for _, p := range b.calls {
 		select {
-		case <-job.ctx.Done():
-		case <-g.ctx.Done():
+		case <-p.ctx.Done():
+		case <-b.ctx.Done():
 			return
 		}
 	}
-	g.cancel()
+	b.cancel()
 }
 
-func (g *gathering) reportAll(answer *reply, err error) {
-	for _, job := range g.errands {
-		job.report(answer, err)
+func (b *batch) reportAll(answer *reply, err error) {
+	for _, p := range b.calls {
+		p.report(answer, err)
 	}
 }

@@ -20,7 +20,7 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[Lease, erro
 		for idle := 0; ; {
 			asked := time.Now()
 			lease, err := c.Watch(ctx, name, last.Cursor, longestWait)
-			hasty := time.Since(asked) < hastyAnswer
+			hasty := time.Since(asked) < firstWait
 			if ctx.Err() != nil {
 				return
 			}

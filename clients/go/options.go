@@ -94,7 +94,7 @@ func (o *Options) check() error {
 		return invalid("wait", "is negative")
 	case o.RetryFor < 0:
 		return invalid("RetryFor", "is negative")
-	case o.ConfirmWithin != 0 && (o.ConfirmWithin < shortestConfirmWithin || o.ConfirmWithin > o.ttl()):
+	case o.ConfirmWithin != 0 && (o.ConfirmWithin < shortestTTL || o.ConfirmWithin > o.ttl()):
 		return invalid("confirm_within", "must be from 1s to the TTL")
 	}
 	return nil
@@ -108,7 +108,7 @@ func (o *Options) checkLimits() error {
 	switch {
 	case len(o.Holder) > 200 || strings.ContainsFunc(o.Holder, unprintable) || strings.TrimSpace(o.Holder) != o.Holder:
 		return invalid("holder", "must be at most 200 bytes of printable UTF-8, with no space at either end")
-	case o.ttl() < time.Second || o.ttl() > day:
+	case o.ttl() < shortestTTL || o.ttl() > day:
 		return invalid("ttl", "must be 1s to 24h")
 	case o.Attempts < 0 || o.Attempts > 100:
 		return invalid("attempts", "must be from 1 to 100")

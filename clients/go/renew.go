@@ -101,17 +101,17 @@ func checkText(field string, text *string) error {
 	return nil
 }
 
-// bundle is one request's worth of renewals, known by their positions.
-type bundle struct {
+// renewalBatch is one request's worth of renewals, known by their positions.
+type renewalBatch struct {
 	positions []int
 	entries   [][]byte
 	size      int
 }
 
-// pack splits renewals into bundles. One that cannot be sent gets its result now.
-func pack(renewals []Renewal, results []RenewalResult) []*bundle {
-	var bundles []*bundle
-	var b *bundle
+// pack splits renewals into batches. One that cannot be sent gets its result now.
+func pack(renewals []Renewal, results []RenewalResult) []*renewalBatch {
+	var batches []*renewalBatch
+	var b *renewalBatch
 	for i, renewal := range renewals {
 		entry, err := renewal.encode()
 		if err != nil {
@@ -119,21 +119,21 @@ func pack(renewals []Renewal, results []RenewalResult) []*bundle {
 			continue
 		}
 		if b == nil || len(b.positions) == maxRenewals || b.size+len(entry) > maxRenewalBytes {
-			b = &bundle{size: len(`{"renewals":[]}`)}
-			bundles = append(bundles, b)
+			b = &renewalBatch{size: len(`{"renewals":[]}`)}
+			batches = append(batches, b)
 		}
 		b.positions, b.entries, b.size = append(b.positions, i), append(b.entries, entry), b.size+len(entry)+len(",")
 	}
-	return bundles
+	return batches
 }
 
-func (b *bundle) fail(results []RenewalResult, err error) {
+func (b *renewalBatch) fail(results []RenewalResult, err error) {
 	for _, i := range b.positions {
 		results[i] = RenewalResult{Err: err}
 	}
 }
 
-func (b *bundle) request(renewals []Renewal, results []RenewalResult) *request {
+func (b *renewalBatch) request(renewals []Renewal, results []RenewalResult) *request {
 	req := postEntries("/renewals", "renewals", b.entries)
 	req.accept = func(r *reply) bool {
 		answers := r.results(len(b.positions))

@@ -25,8 +25,8 @@ type retrier struct {
 	alone bool
 
 	outageBegan time.Time
-	// batch ends with the last batch that carried one of the tries.
-	batch context.Context
+	// lastBatch ends with the last batch that carried one of the tries.
+	lastBatch context.Context
 	// These describe the current or the last call.
 	tries, faults int
 	answered      *try
@@ -134,12 +134,12 @@ func (c *call) send() {
 
 	c.next.Reset(t.request.wait + c.pace.gap(c.unanswered))
 
-	job := errand{ctx, t.request, func(answer *reply, err error) { c.deliver(ctx, outcome{t, answer, err}) }}
+	pending := pendingCall{ctx, t.request, func(answer *reply, err error) { c.deliver(ctx, outcome{t, answer, err}) }}
 	// Later tries go alone, so that what held up a batch cannot hold them up too.
 	if c.tries > 1 || c.alone || t.request.op == "" || t.request.wait > 0 {
-		go c.client.sendAlone(t.endpoint, job)
-	} else if batch := c.client.share(t.endpoint, job); batch != nil {
-		c.batch = batch
+		go c.client.sendAlone(t.endpoint, pending)
+	} else if ends := c.client.sendOrBatch(t.endpoint, pending); ends != nil {
+		c.lastBatch = ends
 	}
 }
 
@@ -208,7 +208,7 @@ func (c *call) awaitsNewKey(refusal *reply) bool {
 		c.keyRefused = time.Now()
 	}
 	waited := time.Since(c.keyRefused)
-	return waited < newKeyLimit && (refusal.newKey || c.client.key.mayRotate() && waited < max(c.retryFor, c.wait))
+	return waited < defaultRetryFor && (refusal.newKey || c.client.key.mayRotate() && waited < max(c.retryFor, c.wait))
 }
 
 // fail counts a fault, and either plans the next try or gives up.

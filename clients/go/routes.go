@@ -113,7 +113,7 @@ func (c *Client) Watch(ctx context.Context, name, cursor string, wait time.Durat
 		})
 		// A long wait takes several requests.
 		unchanged := err == nil && lease.Cursor == cursor || errors.Is(err, ErrNotFound)
-		if !unchanged || r.answered == nil || time.Since(r.began) >= wait || time.Since(r.answered.sent.mono) < hastyAnswer {
+		if !unchanged || r.answered == nil || time.Since(r.began) >= wait || time.Since(r.answered.sent.mono) < firstWait {
 			return lease, err
 		}
 	}

@@ -26,8 +26,8 @@ type servers struct {
 type endpoint struct {
 	address
 	transport http.RoundTripper
-	// Renewals have a lane of their own, so that they never wait for acquires.
-	renewals, changes lane
+	// Renewals have a batcher of their own, so that they never wait for acquires.
+	renewals, changes batcher
 
 	retired bool // guarded by servers.mu
 }

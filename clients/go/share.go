@@ -119,7 +119,7 @@ type member struct {
 // the queue by then for just as many as they should have.
 func (m *member) register(ctx context.Context) error {
 	o := &m.options
-	ttl := max((o.ttl() * 2 / 3).Truncate(time.Millisecond), time.Second)
+	ttl := max((o.ttl() * 2 / 3).Truncate(time.Millisecond), shortestTTL)
 	options := Options{Holder: o.Holder, TTL: ttl, Slots: maxSlots, RetryFor: o.RetryFor, OnError: o.OnError}
 	for {
 		err := m.client.Campaign(ctx, m.name+membersSuffix, options, func(ctx context.Context, term *Term) error {

@@ -31,7 +31,7 @@ func (c *Client) begin(ctx context.Context, name string, options Options) (*Term
 	if options.Secret != "" {
 		return nil, a.retrier.subject.label(invalid("secret", "is for Acquire alone: two callers with one secret would both run"))
 	}
-	a.confirm = a.confirm || options.hasTick() || options.Wait > longWait
+	a.confirm = a.confirm || options.hasTick() || options.Wait > defaultConfirmWithin
 
 	// wasted is the end of a term that may have used up an attempt without running.
 	var wasted error

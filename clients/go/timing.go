@@ -20,13 +20,11 @@ const (
 	answerLimit = 27 * time.Second
 	// connectLimit bounds connecting, and the TLS handshake. Neither waits for the database.
 	connectLimit = 3 * time.Second
-	// defaultRetryFor is how long a call outlasts an outage.
+	// defaultRetryFor is how long a call outlasts an outage. A refused key is given
+	// as long to be replaced, since its file may be in the middle of an update.
 	defaultRetryFor = 10 * time.Second
 	// longestBackoff stays well under the 3 s for which an absent candidate keeps its place.
 	longestBackoff = time.Second
-	// newKeyLimit is how long a refused key is given to be replaced, since the
-	// file that holds it may be in the middle of an update.
-	newKeyLimit = 10 * time.Second
 )
 
 // pace says how long a try may go unanswered before another is sent. A dead
@@ -68,8 +66,8 @@ func (p pace) gap(unanswered int) time.Duration {
 
 // Batches.
 const (
-	// longestGathering is the most that a call waits for slow requests ahead of it.
-	longestGathering = 10 * time.Millisecond
+	// longestBatchWait is the most that a call waits for slow requests ahead of it.
+	longestBatchWait = 10 * time.Millisecond
 	// noBatchMemory is how long calls go alone to a server that had no /batch.
 	noBatchMemory = time.Minute
 )
@@ -87,25 +85,21 @@ const (
 	// on top, it stays under the 60 s after which proxies give a server up.
 	longestWait = 25 * time.Second
 	// firstWait is the most that a request asks for until one has been answered.
-	// Sent down a dead connection, a long one would not be missed until its end.
+	// Sent down a dead connection, a long one would not be missed until its end. An
+	// answer that comes sooner than this shows that the server did not wait.
 	firstWait = time.Second
 	// longestWatch is the most that a caller may ask of Watch.
 	longestWatch = time.Minute
-	// hastyAnswer is how soon an answer shows that the server did not wait.
-	hastyAnswer = time.Second
 )
 
 // Starting and ending a term.
 const (
-	// defaultTTL is the server's.
-	defaultTTL = 30 * time.Second
-	// defaultConfirmWithin is what a grant to a dead candidate costs the next one.
+	// These are the server's. The shortest TTL is also the shortest confirm_within.
+	defaultTTL  = 30 * time.Second
+	shortestTTL = time.Second
+	// defaultConfirmWithin is what a grant to a dead candidate costs the next one. A
+	// wait of no more than this is seldom outlived by its caller, and is not confirmed.
 	defaultConfirmWithin = 5 * time.Second
-	// shortestConfirmWithin is the least that the server accepts.
-	shortestConfirmWithin = time.Second
-	// longWait is the wait above which a grant is confirmed. A shorter one is
-	// seldom outlived by its caller, and is spared the extra request.
-	longWait = 5 * time.Second
 	// handBackLimit bounds a withdrawal, and a release beyond the term's expiry.
 	// It has room for two of the slowest writes.
 	handBackLimit = 15 * time.Second
