@@ -19,23 +19,27 @@ import (
 
 var slowFor = flag.Duration("slow-for", 30*time.Second, "how long scheduled jobs are started while every commit takes 3 s")
 
+// G9 allows a write a fifth of the TTL, and a commit in Postgres can wait for three flushes.
+const ttlFor3sFlushes = 5 * 3 * 3 * time.Second
+
 func TestWithEveryCommitTaking3sNoHolderIsLostAndEveryJobRunsOnce(t *testing.T) {
 	db := testdb.NewSlowDiskCluster(t)
 	s := newSite(t, db.URL())
 	t.Parallel()
-	healthy, byTick, bySchedule := s.hold(100), s.newLedger(), s.newLedger()
+	healthy, byTick, bySchedule := holders.Start(t, 100, ttlFor3sFlushes, s.config()), s.newLedger(), s.newLedger()
 	db.SetFlushDelay(3 * time.Second)
 
 	// Three hosts start each job, as their crons would. A run may still be going when the next
 	// tick comes, so each round has leases of its own.
 	var runs []*testbin.Process
 	var wantByTick, wantBySchedule []string
+	ttl := ttlFor3sFlushes.String()
 	const interval = 10 * time.Second
 	for round := range *slowFor / interval {
 		tick := thisSecond()
 		ticked, scheduled := fmt.Sprintf("ticked-%d", round), fmt.Sprintf("scheduled-%d", round)
 		for range 3 {
-			runs = append(runs, byTick.run(ticked, "--tick", tick), bySchedule.run(scheduled, "--schedule", "@yearly"))
+			runs = append(runs, byTick.run(ticked, "--tick", tick, "--ttl", ttl), bySchedule.run(scheduled, "--schedule", "@yearly", "--ttl", ttl))
 		}
 		wantByTick, wantBySchedule = append(wantByTick, ticked+" "+tick+" 1"), append(wantBySchedule, scheduled)
 		time.Sleep(interval)
@@ -60,26 +64,26 @@ func TestWithEveryCommitTaking3sNoHolderIsLostAndEveryJobRunsOnce(t *testing.T) 
 }
 
 func TestWithFlushesOf1sAcquiresAreAnsweredAndTicksAndQueuesWork(t *testing.T) {
-	testBusySlowDisk(t, time.Second)
+	testBusySlowDisk(t, time.Second, 30*time.Second)
 }
 
 func TestWithFlushesOf3sAcquiresAreAnsweredAndTicksAndQueuesWork(t *testing.T) {
-	testBusySlowDisk(t, 3*time.Second)
+	testBusySlowDisk(t, 3*time.Second, ttlFor3sFlushes)
 }
 
-func testBusySlowDisk(t *testing.T, flush time.Duration) {
+func testBusySlowDisk(t *testing.T, flush, ttl time.Duration) {
 	db := testdb.NewSlowDiskCluster(t)
 	s := newSite(t, db.URL())
 	t.Parallel()
-	healthy, release, jobs := s.hold(20), s.occupy("queued"), s.newLedger()
+	healthy, release, jobs := holders.Start(t, 20, ttl, s.config()), s.occupy("queued"), s.newLedger()
 	db.SetFlushDelay(flush)
 
 	tick := thisSecond()
-	runs := []*testbin.Process{jobs.run("queued", "--wait", "2m"), jobs.run("queued", "--wait", "2m")}
+	runs := []*testbin.Process{jobs.run("queued", "--wait", "2m", "--ttl", ttl.String()), jobs.run("queued", "--wait", "2m", "--ttl", ttl.String())}
 	want := []string{"queued", "queued"}
 	for i := range 10 {
 		name := fmt.Sprint("job-", i)
-		runs, want = append(runs, jobs.run(name, "--tick", tick)), append(want, name+" "+tick+" 1")
+		runs, want = append(runs, jobs.run(name, "--tick", tick, "--ttl", ttl.String())), append(want, name+" "+tick+" 1")
 	}
 
 	// Ten acquires a second, each sent only once.
@@ -113,8 +117,8 @@ func TestOnASlowDiskAFrozenServerIsStillLeft(t *testing.T) {
 	s := newSite(t, db.URL())
 	t.Parallel()
 	// While a server is failing, a term is safe if each write takes at most a tenth of its TTL.
-	healthy, release, jobs := holders.Start(t, 10, time.Minute, s.config()), s.occupy("queued"), s.newLedger()
-	standby := jobs.run("queued", "--standby", "--ttl", "1m")
+	healthy, release, jobs := holders.Start(t, 10, 2*ttlFor3sFlushes, s.config()), s.occupy("queued"), s.newLedger()
+	standby := jobs.run("queued", "--standby", "--ttl", (2 * ttlFor3sFlushes).String())
 	s.awaitCandidates("queued", 1)
 	db.SetFlushDelay(3 * time.Second)
 
