@@ -15,10 +15,10 @@ var errSilent = errors.New("the server stopped answering")
 type health struct {
 	// replies counts the answers to tries.
 	replies atomic.Int64
+	// probedAt is when a probe last found the server alive.
+	probedAt atomic.Pointer[time.Time]
 
-	// Guarded by servers.mu.
-	probe     *probe
-	nextProbe time.Time
+	probe *probe // guarded by servers.mu
 }
 
 // probe watches a server on behalf of all the requests that wait on it.
@@ -64,21 +64,18 @@ func (s *servers) watch(ctx context.Context, to address, key string, onSilence f
 }
 
 func (s *servers) probeUntilSilent(ctx context.Context, to address, key string) {
-	for ctx.Err() == nil {
-		s.mu.Lock()
-		e, pause := s.endpoints[to.index], time.Until(to.health.nextProbe)
-		if pause <= 0 {
-			to.health.nextProbe = time.Now().Add(between(probeEvery*7/8, probeEvery))
+	for {
+		if last := to.health.probedAt.Load(); last != nil {
+			if pause := between(probeEvery*7/8, probeEvery) - time.Since(*last); pause > 0 && sleep(ctx, pause) != nil {
+				return
+			}
 		}
-		s.mu.Unlock()
-		if pause > 0 {
-			_ = sleep(ctx, pause)
-			continue
-		}
+		e := s.endpointOf(to)
 		answered := e.answers(ctx, key)
-		if s.done(e); !answered {
+		if s.done(e); !answered || ctx.Err() != nil {
 			return
 		}
+		to.health.probedAt.Store(new(time.Now()))
 	}
 }
 

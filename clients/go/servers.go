@@ -78,6 +78,13 @@ func (s *servers) pick() *endpoint {
 	return s.endpoints[s.current]
 }
 
+// endpointOf is a server's present set of connections.
+func (s *servers) endpointOf(to address) *endpoint {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.endpoints[to.index]
+}
+
 // leave moves on from a server that reported a fault. Its connections work, and
 // are kept: new ones would only add to an overload.
 func (s *servers) leave(e *endpoint) {
