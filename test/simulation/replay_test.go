@@ -1,31 +1,45 @@
-//go:build !race
-
-// The race detector shuffles the order in which goroutines run.
-
 package simulation
 
 import (
-	"slices"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
 	"testing"
 )
 
-// Timers that tie let some seeds vary: see the package comment. Any other source
-// of chance would make nearly all of them vary.
-func TestMostSeedsReplayTheirTraceExactly(t *testing.T) {
-	var previous []string
-	var exact uint64
+// replays is set by scripts/simulate, whose runtime leaves nothing to chance.
+var replays = os.Getenv("LEASESVC_TEST_REPLAYS") != ""
+
+func needsReplay(t *testing.T) {
+	t.Helper()
+	if !replays {
+		t.Skip("scripts/simulate runs this")
+	}
+}
+
+// Each seed is played here, after the others, and again alone in a new process.
+func TestEverySeedReplaysItsTraceExactly(t *testing.T) {
+	needsReplay(t)
+	var previous string
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		trace := simulate(t, seed).lines()
-		if slices.Equal(trace, simulate(t, seed).lines()) {
-			exact++
-		}
-		if slices.Equal(trace, previous) {
+		r := simulate(t, seed)
+		r.fail(t, seed)
+		trace := r.String()
+		if trace == previous {
 			t.Errorf("seeds %d and %d give one trace", seed-1, seed)
 		}
 		previous = trace
-	}
-	t.Logf("%d of %d seeds gave the same trace twice", exact, *seeds)
-	if exact < *seeds/2 {
-		t.Error("that is under half")
+
+		out, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run=Guarantees", fmt.Sprint("-seed=", seed)).CombinedOutput()
+		alone := string(out)
+		for line := range strings.Lines(trace) {
+			var same bool
+			if alone, same = strings.CutPrefix(alone, line); !same {
+				other, _, _ := strings.Cut(alone, "\n")
+				t.Errorf("seed %d does not replay (error: %v)\namong others: %salone:        %s", seed, err, line, other)
+				break
+			}
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,25 +16,20 @@ import (
 // enoughSeeds exercise every kind many times over.
 const enoughSeeds = 40
 
-// maxReplays bounds the search for one of a seed's variants: see the package
-// comment.
-const maxReplays = 500
-
 var (
 	seeds      = flag.Uint64("seeds", enoughSeeds, "how many seeds to simulate")
 	firstSeed  = flag.Uint64("first-seed", 1, "the seed to start from")
 	freshSeeds = flag.Uint64("fresh", 8, "how many random seeds TestFreshSeeds simulates")
-	oneSeed    = flag.Uint64("seed", 0, "replay this seed until it fails, and log its trace")
+	oneSeed    = flag.Uint64("seed", 0, "play only this seed, and print its trace")
 )
 
-// lines is the trace, with the events of one instant in a fixed order.
-func (r report) lines() []string {
-	lines := make([]string, len(r.trace))
-	for i, e := range r.trace {
-		lines[i] = e.String()
+// String is the trace, one event to a line.
+func (r report) String() string {
+	var trace strings.Builder
+	for _, e := range r.trace {
+		fmt.Fprintln(&trace, e)
 	}
-	slices.Sort(lines)
-	return lines
+	return trace.String()
 }
 
 // fail reports the violations, and returns how many there are.
@@ -44,11 +38,15 @@ func (r report) fail(t *testing.T, seed uint64) int {
 	for _, v := range r.violations {
 		t.Errorf("-seed %d breaks %s at %v: %s", seed, v.rule, v.at, v.what)
 	}
+	if len(r.violations) > 0 && !replays {
+		t.Logf("Only a run of scripts/simulate is sure to come again, so this is the trace:\n%s", r)
+	}
 	return len(r.violations)
 }
 
 // Each run also tries what no run has tried before.
 func TestFreshSeeds(t *testing.T) {
+	needsReplay(t)
 	for range *freshSeeds {
 		seed := 1 + rand.Uint64N(1e12)
 		// It is printed at once, so that it is known after a panic or a hang too.
@@ -68,10 +66,7 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	for seed := first; seed < first+count; seed++ {
 		r := simulate(t, seed)
 		if *oneSeed != 0 {
-			for tries := 1; tries < maxReplays && len(r.violations) == 0; tries++ {
-				r = simulate(t, seed)
-			}
-			t.Log("\n" + strings.Join(r.lines(), "\n"))
+			fmt.Print(r)
 		}
 		if failures += r.fail(t, seed); failures == 10 {
 			t.FailNow()
