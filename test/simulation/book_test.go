@@ -88,8 +88,6 @@ type term struct {
 	told, handedBack bool
 }
 
-func (t *term) isOpen() bool { return t != nil && t.book.state().open && t.book.state().term() == t }
-
 // attempt is what is known of one secret.
 type attempt struct {
 	acquire, release *request
@@ -169,6 +167,15 @@ func (s state) term() *term {
 		return &term{request: &request{}}
 	}
 	return s.past[len(s.past)-1]
+}
+
+// remembers reports whether the row still knows the secret of a term.
+func (s state) remembers(a *attempt) bool {
+	kept := 16
+	if s.open {
+		kept++
+	}
+	return slices.ContainsFunc(s.past[max(len(s.past)-kept, 0):], func(t *term) bool { return t.attempt == a })
 }
 
 func (s state) liveAt(clock time.Time) bool { return s.open && clock.Before(s.expires) }

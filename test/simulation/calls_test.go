@@ -120,10 +120,12 @@ func (w *world) recover(grace time.Duration, ifMoved bool) (bool, error) {
 }
 
 func (c connection) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.QueueSynced, error) {
+	var behind [][]*request
+	c.w.locked(func() { behind = c.w.check.behind(c.server, q) })
 	return query(ctx, c, fmt.Sprint("sync ", q.Beat), func(dice) (rules.QueueSynced, error) {
 		synced, err := c.w.store.SyncQueue(ctx, q)
 		if q.Beat > synced.LastBeat {
-			c.w.check.synced(c.server, q)
+			c.w.check.synced(c.server, q, behind)
 		}
 		return synced, err
 	})
@@ -151,6 +153,8 @@ func (c connection) Queues(ctx context.Context, names []string) ([][]rules.Candi
 	return query(ctx, c, "queues "+strings.Join(names, ","), func(dice) ([][]rules.Candidate, error) {
 		queues, err := c.w.store.Queues(ctx, names)
 		for i, queue := range queues {
+			c.w.check.queueReadAcrossLoss(c.server, c.w.check.queueBook(names[i]), queue)
+			c.w.check.queueRead(c.server, c.w.check.queueBook(names[i]), queue)
 			for _, candidate := range queue {
 				c.w.check.candidateSeen(c.w.check.queueBook(names[i]), candidate)
 			}

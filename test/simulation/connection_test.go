@@ -15,6 +15,9 @@ type connection struct {
 	server *server
 }
 
+// slowestTrip is the longest way to or from the database, without a fault.
+const slowestTrip = 3 * time.Millisecond
+
 // course is what will happen to one store call or one HTTP exchange.
 type course struct {
 	fault     kind
@@ -25,7 +28,7 @@ func (c connection) plan(d dice, call string) course {
 	w := c.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	p := course{out: d.between(50*time.Microsecond, 3*time.Millisecond), back: d.between(50*time.Microsecond, 3*time.Millisecond)}
+	p := course{out: d.between(50*time.Microsecond, slowestTrip), back: d.between(50*time.Microsecond, slowestTrip)}
 	if w.partitioned(c.server.name, database) {
 		p.fault = storeCallLost
 	} else if w.squall && d.chance(w.storeFaults) {

@@ -7,8 +7,22 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// synced follows which requests are certainly in the queue.
-func (c *checker) synced(s *server, q rules.QueueSync) {
+// behind returns, as a sync is sent, the requests that each of its joins may be for.
+func (c *checker) behind(s *server, q rules.QueueSync) [][]*request {
+	behind := make([][]*request, len(q.Joins))
+	for i, j := range q.Joins {
+		for _, r := range c.waiting {
+			if r.server == s && r.attempt == c.queueBook(j.Name).attempt(j.Candidate.Proof) {
+				behind[i] = append(behind[i], r)
+			}
+		}
+	}
+	return behind
+}
+
+// synced follows which requests are certainly in the queue. Of several with one
+// secret, any may still be on its first try, and the place may leave with another.
+func (c *checker) synced(s *server, q rules.QueueSync, behind [][]*request) {
 	lapsed := !c.w.clock().Before(s.beatAt.Add(rules.Linger))
 	s.beatAt = c.w.clock()
 	for _, r := range c.waiting {
@@ -16,25 +30,16 @@ func (c *checker) synced(s *server, q rules.QueueSync) {
 			r.queuedAt = time.Time{}
 		}
 	}
-	// A join may have been that of an earlier request with the same secret.
-	for _, l := range q.Leaves {
-		for _, r := range c.waiting {
-			if r.server == s && r.attempt == c.queueBook(l.Name).attempt(l.Proof) {
-				r.queuedAt = time.Time{}
-			}
-		}
-	}
-	for _, j := range q.Joins {
+	for i, j := range q.Joins {
 		a := c.queueBook(j.Name).attempt(j.Candidate.Proof)
 		if a.joinedAt = time.Now(); a.queuedAt.IsZero() {
 			a.queuedAt = time.Now()
 		}
-		for _, r := range c.waiting {
+		for _, r := range behind[i] {
 			switch {
-			case r.server != s || r.attempt != a:
 			case c.w.store.anyLocked(c.w.store.entriesOf(j.Name, j.Candidate.Proof)):
 				r.leftOut = true
-			case !r.queuedAt.After(c.restoredAt) && j.For > r.wait-time.Since(r.at):
+			case len(behind[i]) == 1 && !r.queuedAt.After(c.restoredAt):
 				r.queuedAt = time.Now()
 			}
 		}

@@ -26,8 +26,7 @@ func (c *checker) began(b *book, w commit) {
 	if s.refuses(tick) && tick.Equal(s.tick) {
 		c.reopen(b, &s, w, tick)
 	}
-	recent := s.past[max(len(s.past)-16, 0):]
-	if slices.ContainsFunc(recent, func(old *term) bool { return old.attempt == t.attempt }) {
+	if s.remembers(t.attempt) {
 		c.fail(g4, "%s epoch %d is a second term for one secret", b.name, t.epoch)
 	}
 	if tick.IsZero() == t.request.scheduled() || !t.request.tick.IsZero() && !tick.Equal(t.request.tick) || s.refuses(tick) {

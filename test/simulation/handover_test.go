@@ -1,58 +1,90 @@
 package simulation
 
 import (
+	"reflect"
 	"slices"
 	"time"
+
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // successorPatience is the least time for which a hand-over stands.
 const successorPatience = 30 * time.Second
 
-// successor is whom a revoke has named, if anybody.
+// successor is the candidate that a revoke has named, if any. A holder that
+// asks again with a new secret is another candidate.
 type successor struct {
+	attempt *attempt
 	holder  string
 	namedAt time.Time // the clock of the read that found it in the queue
 }
 
-// checkHandover judges what a write does to the successor, before any grant in it.
-func (c *checker) checkHandover(b *book, w commit) {
-	s := b.state()
-	named := func(holder string) bool {
-		return b.asked(w.through, "revoke", func(r *request) bool { return r.epoch == s.term().epoch && r.to == holder })
-	}
-	h := w.row.Handover
-	switch {
-	case h != nil && named(h.Holder):
-		c.counts[successorNamed]++
-		if h.Holder != s.successor.holder && s.pausedAt(w.clock) && !b.asked(w.through, "resume", anyRequest) {
-			c.fail(pausing, "%s is handed over during a pause", b.name)
+func (s successor) standsAt(clock time.Time) bool {
+	return s.attempt != nil && clock.Before(s.namedAt.Add(successorPatience))
+}
+
+// queueRead notes whom each revoke that the server is working on may mean.
+func (c *checker) queueRead(through *server, b *book, queue []rules.Candidate) {
+	for _, r := range b.undecided {
+		if r.server != through || r.to == "" || r.faulted {
+			continue
 		}
-		s.successor = successor{h.Holder, w.decided}
-		b.enter(s)
-	case h != nil && h.Holder != s.successor.holder:
-		c.fail(handingOver, "%s is kept for %s, whom nobody named", b.name, h.Holder)
-	case h == nil && w.Claim == nil && !w.DropHistory && s.successor.standsAt(w.clock):
-		c.fail(handingOver, "%s is no longer kept for %s", b.name, s.successor.holder)
+		for _, candidate := range queue {
+			if candidate.Holder == r.to {
+				r.mayMean = append(r.mayMean, b.attempt(candidate.Proof))
+			}
+		}
 	}
 }
 
-func (s successor) standsAt(clock time.Time) bool {
-	return s.holder != "" && clock.Before(s.namedAt.Add(successorPatience))
+// named reports whether a revoke of the latest term that means this candidate
+// may be part of a commit through the server.
+func (b *book) named(through *server, a *attempt) bool {
+	return b.asked(through, "revoke", func(r *request) bool {
+		return r.epoch == b.state().term().epoch && slices.Contains(r.mayMean, a)
+	})
+}
+
+// checkHandover judges what a write does to the successor, before any grant in it.
+func (c *checker) checkHandover(b *book, w commit) {
+	s, h := b.state(), w.row.Handover
+	if h == nil {
+		if w.Claim == nil && !w.DropHistory && s.successor.standsAt(w.clock) {
+			c.fail(handingOver, "%s is no longer kept for %s", b.name, s.successor.holder)
+		}
+		return
+	}
+	var proof rules.Proof
+	for i := range proof {
+		proof[i] = byte(reflect.ValueOf(*h).FieldByName("proof").Index(i).Uint())
+	}
+	switch next := b.attempt(proof); {
+	case next == s.successor.attempt:
+	case !b.named(w.through, next):
+		c.fail(handingOver, "%s is kept for %s, whom nobody named", b.name, h.Holder)
+	case s.pausedAt(w.clock) && !b.asked(w.through, "resume", anyRequest):
+		c.fail(pausing, "%s is handed over during a pause", b.name)
+	default:
+		c.counts[successorNamed]++
+		s.successor = successor{next, h.Holder, w.decided}
+		b.enter(s)
+	}
 }
 
 // checkSuccessor reports whether the term goes to the successor, who may pass
-// anybody. If it does not, a successor that was waiting all along has been passed.
+// anybody. If it does not, a successor that the decision must have seen has been passed.
 func (c *checker) checkSuccessor(b *book, t *term, w commit) bool {
-	next, holder := b.state().successor, t.request.holder
-	if holder == next.holder || b.asked(w.through, "revoke", func(r *request) bool { return r.to == holder && r.force }) {
+	next := b.state().successor
+	// One write may name a successor, end the term and begin the next.
+	if t.attempt == next.attempt || b.named(w.through, t.attempt) {
 		c.counts[handedOver]++
 		return true
 	}
-	if next.holder != "" {
+	if next.attempt != nil {
 		c.counts[successorGone]++
 	}
 	for _, r := range c.waiting {
-		if r.book == b && r.holder == next.holder && next.standsAt(w.clock) && c.queuedSince(r, next.namedAt) {
+		if next.standsAt(w.clock) && r.attempt == next.attempt && c.queuedSince(r, w.decided) {
 			r.passedBy = t
 		}
 	}

@@ -81,18 +81,41 @@ func (c *checker) checkService(r *request, a answer) {
 	// and on a request whose place or time runs out while it waits for a round.
 	crowdedOut := slow && (r.book.lostAt[r.server].After(r.at) || r.wait > 0 && took > r.wait+rules.Linger/2 || took >= lease.AnswerLimit)
 	// Withdrawals take turns, and those that would wait too long are turned away.
-	turnedAway := slow && r.route == "release" && !r.attempt.term.isOpen()
+	turnedAway := slow && r.mayWithdraw()
 	if took > limit || a.Code == "unavailable" && !crowdedOut && !c.mayBeUnplaced(r) || a.Code == "overloaded" && !turnedAway {
 		c.fail(g8, "%s is healthy, and answered %s %s with %d %s after %v", r.server.name, r.route, r.book.name, a.Status, a.Code, took)
 	}
 }
 
+// mayWithdraw reports whether a release can have found no term with its secret.
+func (r *request) mayWithdraw() bool {
+	if r.route != "release" {
+		return false
+	}
+	t := r.attempt.term
+	return t == nil || t.book.sometime(r.at, func(s state) bool { return !s.remembers(r.attempt) })
+}
+
+// queueReadAcrossLoss notes the requests for a slot that miss their places since
+// history was lost between a round's two reads. A later round finds the grace instead.
+func (c *checker) queueReadAcrossLoss(through *server, b *book, queue []rules.Candidate) {
+	if time.Since(c.restoredAt) > 2*slowestTrip {
+		return
+	}
+	for _, r := range c.waiting {
+		listed := func(candidate rules.Candidate) bool { return b.attempts[candidate.Proof] == r.attempt }
+		if r.server == through && r.book == b && r.slots > 0 && !slices.ContainsFunc(queue, listed) {
+			r.leftOut = true
+		}
+	}
+}
+
 // mayBeUnplaced reports whether a wait has reason to find itself out of the queue,
-// which ends it in a 503. The clock or lost history can do that, and so can another
-// request with its secret, by withdrawing or by winning.
+// which ends it in a 503. The clock can do that, and so can another request with
+// its secret, by withdrawing or by winning.
 func (c *checker) mayBeUnplaced(r *request) bool {
 	a := r.attempt
-	return r.wait > 0 && (c.clockEndsPlace(r) || c.restoredAt.After(r.at) || a != nil && (a.release != nil || r.leftOut || r.slots > 0 && a.term != nil))
+	return r.wait > 0 && (c.clockEndsPlace(r) || r.leftOut || a != nil && (a.release != nil || r.slots > 0 && a.term != nil))
 }
 
 // progress requires that a lease does not stand idle while a healthy server has a

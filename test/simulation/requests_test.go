@@ -40,9 +40,10 @@ type request struct {
 	tick                          time.Time
 
 	queuedAt time.Time // since when its server has certainly kept it in the queue
-	leftOut  bool      // it joined while a commit had locked its place
+	leftOut  bool      // a commit had locked its place as it joined, or that was lost with history
 	passedBy *term
-	faulted  bool // it was answered with a 503
+	mayMean  []*attempt // for a revoke, the candidates that its server has seen with the label in to
+	faulted  bool       // it was answered with a 503
 }
 
 func (r *request) scheduled() bool { return r.cron || !r.tick.IsZero() }

@@ -38,9 +38,7 @@ func (c *checker) checkSlot(b *book, t *term, w commit) {
 		c.fail(slotting, "%s goes to %s, who allows %d slots", b.name, r.holder, r.slots)
 	}
 	for _, other := range c.slotsOf(b.pool, maxSlots) {
-		s := other.state()
-		recent := s.past[max(len(s.past)-16, 0):]
-		if slices.ContainsFunc(recent, func(old *term) bool { return old.attempt == t.attempt }) {
+		if other.state().remembers(t.attempt) {
 			c.fail(g4, "%s goes to a secret that has had %s", b.name, other.name)
 		}
 		inUse := func(s state) bool { return s.availableAt().Add(s.overrun).After(c.w.clockAt(r.at)) }
