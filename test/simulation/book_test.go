@@ -23,6 +23,7 @@ type book struct {
 	pool *book
 	slot int
 
+	wantedAt     time.Time // when a candidate last joined for it, with no other there
 	queueSeenAt  time.Time // when a read last found a candidate
 	hauntedUntil time.Time // by the clock, when one from before a step back lapses again
 	meddledAt    time.Time // when somebody last asked for a write that is no renewal
@@ -36,8 +37,8 @@ type callers struct {
 	// answer, or with a fault for one.
 	undecided []*request
 	commits   []span
-	// lostAt is when each server's write last had to be decided again.
-	lostAt map[*server]time.Time
+	// conflictedAt is when each server's write last had to be decided again.
+	conflictedAt map[*server]time.Time
 }
 
 // state is a lease from one commit to the next. Its times are by world.clock,

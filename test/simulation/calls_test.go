@@ -12,80 +12,126 @@ import (
 )
 
 func (c connection) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
-	return query(ctx, c, "read "+strings.Join(names, ","), func(dice) (rules.Snapshot, error) { return c.read(names), nil })
-}
-
-func (c connection) read(names []string) rules.Snapshot {
-	snap, _ := c.w.store.Read(c.w.life, names)
-	for _, row := range snap.Rows {
-		if row.Head != nil {
-			c.w.check.candidateSeen(c.w.check.book(row.Record.Name), *row.Head)
-		}
-	}
-	return snap
-}
-
-func (c connection) Swap(ctx context.Context, swap rules.Swap) (rules.Landing, error) {
-	w, call, sent := c.w, "swap", time.Now()
-	for _, write := range swap.Writes {
-		call += " " + write.Record.Name
-	}
-	defer w.locked(func() { c.server.slowestSwap = max(c.server.slowestSwap, time.Since(sent)) })
-	return query(ctx, c, call, func(d dice) (rules.Landing, error) {
-		// Postgres reads its clock as a statement begins, and may go on much later.
-		attempt, read := swap, pick(d, sent, time.Now())
-		if w.squall && d.chance(w.storeFaults/2) {
-			w.check.trouble(c.server.process, time.Now())
-			if d.chance(0.5) {
-				w.check.counts[swapRolledBack]++
-				return rules.Landing{}, lease.ErrRolledBack
+	return reading(ctx, c, "read "+strings.Join(names, ","), func(dice) (rules.Snapshot, error) {
+		snap := c.w.store.read(c.w.databaseClock(), names)
+		c.server.readings[snap.Clock] = time.Now()
+		for _, row := range snap.Rows {
+			if row.Head != nil {
+				c.w.check.candidateSeen(c.w.check.book(row.Record.Name), *row.Head)
 			}
-			// A row that a stranger has locked loses, as a write past its time does.
-			w.check.counts[rowLocked]++
-			attempt.Writes = slices.Clone(swap.Writes)
-			attempt.Writes[d.IntN(len(swap.Writes))].Before = w.databaseClockAt(read)
 		}
-		return c.swap(d, attempt, read)
+		return snap, nil
 	})
 }
 
-// swap runs the statement, which has read the clock at readAt, and then commits.
-func (c connection) swap(d dice, swap rules.Swap, readAt time.Time) (rules.Landing, error) {
+func (c connection) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
+	w, sent := c.w, time.Now()
+	var names []string
+	for _, write := range swap.Writes {
+		names = append(names, write.Record.Name)
+	}
+	defer c.timeWrite(sent)
+	return query(ctx, c, "swap "+strings.Join(names, ","), func(d dice) ([]bool, error) {
+		var landed []bool
+		tx, readAt, err := c.begin(d, sent, names, func(clock time.Time) (tx transaction) {
+			landed, tx = w.store.beginSwap(clock, swap)
+			return tx
+		})
+		if err != nil {
+			return nil, err
+		}
+		if err := c.commit(d, tx, w.check.swapping(c.server, swap.DecidedAt, readAt)); err != nil {
+			return nil, err
+		}
+		for _, write := range tx.writes {
+			if w.hints && swap.Server != "" && w.store.headWaitsElsewhere(write.Queue(), swap.Server) {
+				c.notify(d, write.Record.Name)
+			}
+		}
+		return landed, nil
+	})
+}
+
+func (c connection) Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+	defer c.timeWrite(time.Now())
+	r, err := twice(ctx, func() (renewed, error) { return c.renew(ctx, renewals) })
+	return r.landed, r.after, err
+}
+
+type renewed struct {
+	landed []bool
+	after  rules.Snapshot
+}
+
+func (c connection) renew(ctx context.Context, renewals []rules.PlainRenewal) (renewed, error) {
+	w, sent, names := c.w, time.Now(), namesOf(renewals)
+	return query(ctx, c, "renew "+strings.Join(names, ","), func(d dice) (r renewed, _ error) {
+		tx, readAt, err := c.begin(d, sent, names, func(clock time.Time) (tx transaction) {
+			r.landed, tx = w.store.beginRenewals(clock, renewals)
+			return tx
+		})
+		if err != nil {
+			return r, err
+		}
+		err = c.commit(d, tx, w.check.renewing(c.server, readAt))
+		w.check.counts[plainRenewal] += len(tx.writes)
+		w.check.counts[plainRenewalMissed] += len(renewals) - len(tx.writes)
+		r.after = w.store.read(w.databaseClockAt(readAt), names)
+		return r, err
+	})
+}
+
+func (c connection) timeWrite(sent time.Time) {
+	c.w.locked(func() { c.server.slowestWrite = max(c.server.slowestWrite, time.Since(sent)) })
+}
+
+// begin runs a statement that writes to the named rows, and says when it read the clock.
+func (c connection) begin(d dice, sent time.Time, names []string, statement func(clock time.Time) transaction) (_ transaction, readAt time.Time, _ error) {
+	// Postgres reads its clock as a statement begins, and may go on much later.
+	w, readAt := c.w, pick(d, sent, time.Now())
+	if w.squall && d.chance(w.storeFaults/2) {
+		w.check.trouble(c.server.process, time.Now())
+		if d.chance(0.5) {
+			w.check.counts[swapRolledBack]++
+			return transaction{}, readAt, lease.ErrRolledBack
+		}
+		// A stranger has one of the rows locked, for this instant.
+		if name := pick(d, names...); !w.store.lockedRows[name] {
+			w.check.counts[rowLocked]++
+			w.store.lockedRows[name] = true
+			defer delete(w.store.lockedRows, name)
+		}
+	}
+	tx := statement(w.databaseClockAt(readAt))
+	for _, name := range names {
+		if !slices.ContainsFunc(tx.writes, func(write *rules.Write) bool { return write.Record.Name == name }) {
+			w.check.conflicted(c.server, name)
+		}
+	}
+	return tx, readAt, nil
+}
+
+// commit waits for the disk, and then shows the checker each row.
+func (c connection) commit(d dice, tx transaction, how circumstances) error {
 	w := c.w
-	landing, tx := w.store.beginSwap(w.databaseClockAt(readAt), swap)
-	for _, i := range landing.Lost {
-		w.check.lost(c.server, swap.Writes[i].Record.Name)
-	}
-	if w.readsBack && len(swap.ReadBack) > 0 {
-		w.check.counts[readBack]++
-		landing.Read = new(c.read(swap.ReadBack))
-	}
 	if len(tx.writes) == 0 {
-		return landing, nil
+		return nil
 	}
-	circumstances := w.check.circumstances(c.server, readAt, swap.DecidedAt)
 	if !c.awaitDisk(d) {
-		return rules.Landing{}, errBroken
+		return errBroken
+	}
+	var before []*rules.Record
+	for _, write := range tx.writes {
+		before = append(before, w.store.record(write.Record.Name))
 	}
 	if err := w.store.commit(tx); err != nil {
 		w.check.fail(harness, "%v", err)
-		return rules.Landing{}, err
+		return err
 	}
-	for _, write := range tx.writes {
-		name := write.Record.Name
-		w.check.committed(commit{write, w.store.record(name), circumstances})
-		// A transaction reads its own writes. All else that it has read is as old as the commit was slow.
-		if i := slices.Index(swap.ReadBack, name); i >= 0 && landing.Read != nil {
-			landing.Read.Rows[i] = c.read([]string{name}).Rows[0]
-		}
-		if !slices.ContainsFunc(swap.Writes, func(sent rules.Write) bool { return sent.Record == write.Record }) {
-			w.check.counts[laterVersionRenewed]++
-		}
-		if w.hints && !swap.Quiet && !write.ExpiryOnly && w.store.headWaitsElsewhere(write.Queue(), swap.Server) {
-			c.notify(d, name)
-		}
+	for i, write := range tx.writes {
+		w.check.committed(commit{write, before[i], w.store.record(write.Record.Name), how})
 	}
-	return landing, nil
+	return nil
 }
 
 func (c connection) notify(d dice, name string) {
@@ -101,18 +147,18 @@ func (c connection) Listen(ctx context.Context, hint func(string)) {
 	<-ctx.Done()
 }
 
-func (c connection) Recover(ctx context.Context, grace time.Duration, ifMoved bool) (bool, error) {
+func (c connection) Recover(ctx context.Context, grace time.Duration, ifLost bool) (bool, error) {
 	return query(ctx, c, "recover", func(d dice) (bool, error) {
-		if c.w.store.moved && !c.awaitDisk(d) {
+		if c.w.store.historyLost && !c.awaitDisk(d) {
 			return false, errBroken
 		}
-		return c.w.recover(grace, ifMoved)
+		return c.w.recover(grace, ifLost)
 	})
 }
 
 // recover needs w.mu.
-func (w *world) recover(grace time.Duration, ifMoved bool) (bool, error) {
-	done, err := w.store.Recover(w.life, grace, ifMoved)
+func (w *world) recover(grace time.Duration, ifLost bool) (bool, error) {
+	done, err := w.store.Recover(w.life, grace, ifLost)
 	if done {
 		w.check.recovered(w.store.era.Floor)
 	}
@@ -123,6 +169,9 @@ func (c connection) SyncQueue(ctx context.Context, q rules.QueueSync) (rules.Que
 	var behind [][]*request
 	c.w.locked(func() { behind = c.w.check.behind(c.server, q) })
 	return query(ctx, c, fmt.Sprint("sync ", q.Beat), func(dice) (rules.QueueSynced, error) {
+		for _, j := range q.Joins {
+			c.w.check.joining(j, c.w.store.queue(j.Name).Order(c.w.databaseClock()))
+		}
 		synced, err := c.w.store.SyncQueue(ctx, q)
 		if q.Beat > synced.LastBeat {
 			c.w.check.synced(c.server, q, behind)
@@ -150,7 +199,7 @@ func (c connection) Withdraw(ctx context.Context, name string, proof rules.Proof
 }
 
 func (c connection) Queues(ctx context.Context, names []string) ([][]rules.Candidate, error) {
-	return query(ctx, c, "queues "+strings.Join(names, ","), func(dice) ([][]rules.Candidate, error) {
+	return reading(ctx, c, "queues "+strings.Join(names, ","), func(dice) ([][]rules.Candidate, error) {
 		queues, err := c.w.store.Queues(ctx, names)
 		for i, queue := range queues {
 			c.w.check.queueReadAcrossLoss(c.server, c.w.check.queueBook(names[i]), queue)
@@ -168,7 +217,7 @@ func (c connection) Prunable(ctx context.Context, limit int, within time.Duratio
 		names []string
 		soon  bool
 	}
-	due, err := query(ctx, c, "prunable", func(dice) (due found, err error) {
+	due, err := reading(ctx, c, "prunable", func(dice) (due found, err error) {
 		due.names, due.soon, err = c.w.store.Prunable(ctx, limit, within)
 		return due, err
 	})
@@ -176,9 +225,9 @@ func (c connection) Prunable(ctx context.Context, limit int, within time.Duratio
 }
 
 func (c connection) Scan(ctx context.Context, scan lease.Scan) (lease.Page, error) {
-	return query(ctx, c, "scan", func(dice) (lease.Page, error) { return c.w.store.Scan(ctx, scan) })
+	return reading(ctx, c, "scan", func(dice) (lease.Page, error) { return c.w.store.Scan(ctx, scan) })
 }
 
-func (c connection) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
-	return query(ctx, c, "history "+name, func(dice) ([]rules.Ended, error) { return c.w.store.History(ctx, name, limit) })
+func (c connection) Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error) {
+	return reading(ctx, c, "histories", func(dice) ([][]rules.Ended, error) { return c.w.store.Histories(ctx, names, limit) })
 }

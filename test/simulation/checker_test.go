@@ -101,7 +101,7 @@ func (c *checker) book(name string) *book {
 		b.slot, _ = strconv.Atoi(number)
 		b.callers = b.pool.callers
 	} else {
-		b.callers = &callers{attempts: map[rules.Proof]*attempt{}, lostAt: map[*server]time.Time{}}
+		b.callers = &callers{attempts: map[rules.Proof]*attempt{}, conflictedAt: map[*server]time.Time{}}
 	}
 	c.books[name] = b
 	return b

@@ -37,7 +37,6 @@ type climate struct {
 	losesHistory               bool
 	hidesDisconnects           bool // no server hears that a caller has left
 	hints                      bool // whether Listen works
-	readsBack                  bool // whether a swap also reads, as in Postgres
 	cron                       bool // whether the job has a schedule, or explicit ticks
 }
 
@@ -54,7 +53,6 @@ func newClimate(d dice) climate {
 		storeFaults:      pick(d, 0, 0.01, 0.05, 0.2),
 		hidesDisconnects: d.chance(0.3),
 		hints:            d.chance(0.5),
-		readsBack:        d.chance(0.7),
 		cron:             d.chance(0.3),
 	}
 	c.storm = max(15*time.Second, 2*c.maxTTL)

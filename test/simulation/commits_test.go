@@ -7,29 +7,52 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// commit is a write that has landed, with the row that it left.
+// commit is a write that has landed, with the row that it found and the one that it left.
 type commit struct {
 	*rules.Write
-	row *rules.Record
+	before, row *rules.Record
 	circumstances
 }
 
-// circumstances are those of a swap's statement. Its commit may come much later.
+// circumstances are those of a write's statement. Its commit may come much later.
 type circumstances struct {
-	through       *server
-	readAt, ranAt time.Time
-	// clock is the reading that it went by, taken at readAt, as the checker counts it.
-	clock      time.Time
-	decided    time.Time // likewise, the clock of the read that it rests on
-	setBack    time.Duration
-	floor      int64
-	graceUntil time.Time
+	through *server
+	// clock is the reading that the write was decided on, taken at readAt. The
+	// statement's own reading is swapClock. Both are as the checker counts them.
+	clock, swapClock time.Time
+	readAt, ranAt    time.Time
+	setBack          time.Duration // what to add to the row's times
+	floor            int64
+	graceUntil       time.Time
 }
 
-func (c *checker) circumstances(through *server, readAt, decided time.Time) circumstances {
-	setBack := c.w.setBackAt(readAt)
-	return circumstances{through, readAt, time.Now(), c.w.clockAt(readAt), decided.Add(setBack), setBack, c.floor, c.graceUntil}
+func (c *checker) circumstances(through *server, readAt, swapReadAt time.Time) circumstances {
+	return circumstances{
+		through: through, clock: c.w.clockAt(readAt), swapClock: c.w.clockAt(swapReadAt), readAt: readAt, ranAt: time.Now(),
+		setBack: c.w.setBackAt(readAt), floor: c.floor, graceUntil: c.graceUntil,
+	}
 }
+
+func (c *checker) swapping(through *server, decided, swapReadAt time.Time) circumstances {
+	readAt, read := through.readings[decided]
+	if !read {
+		c.fail(g1, "%s has decided on a clock that it never read", through.name)
+	}
+	return c.circumstances(through, readAt, swapReadAt)
+}
+
+// renewing follows plain renewals, which no version ties to the time of their reading.
+// If the clock has stepped back since, their rows are dated as late as the statement
+// itself, or by the whole step.
+func (c *checker) renewing(through *server, readAt time.Time) circumstances {
+	how := c.circumstances(through, readAt, readAt)
+	gained := min(c.w.setBackAt(how.ranAt)-how.setBack, c.w.clock().Sub(how.clock))
+	how.clock, how.setBack = how.clock.Add(gained), how.setBack+gained
+	return how
+}
+
+// extends reports whether the write gives its open term more time.
+func (w commit) extends() bool { return w.Claim != nil || w.row.ExpiresAt.After(w.before.ExpiresAt) }
 
 // expires is the row's expiry, as the checker counts it.
 func (w commit) expires() time.Time { return w.row.ExpiresAt.Add(w.setBack) }
@@ -98,13 +121,8 @@ func (c *checker) goesOn(b *book, w commit) {
 	row, now, expires := w.row, w.clock, w.expires()
 	s, revoked := b.state(), row.Term.Revocation != ""
 	t := s.term()
-	// A late renewal may land on a row that was written after its reading of the clock, and after a step.
-	acrossStep := w.AnyVersion && w.setBack != c.w.setBackAt(w.ranAt)
-	if acrossStep {
-		expires = latest(expires, s.expires)
-	}
 	switch {
-	case !s.mayBeLiveAt(now):
+	case !s.mayBeLiveAt(w.swapClock):
 		c.fail(g1, "%s epoch %d was over, and is written as live", b.name, t.epoch)
 	case t.refusedAt.After(c.restoredAt) && expires.After(s.expires.Add(s.overrun)):
 		c.fail(g7, "%s epoch %d is renewed after a 410 for it", b.name, t.epoch)
@@ -116,11 +134,11 @@ func (c *checker) goesOn(b *book, w commit) {
 		c.revoked(b, &s, row.Term.Revocation)
 	}
 	c.checkConfirmation(b, &s, w)
-	if w.Extend > 0 {
+	if w.extends() {
 		t.hurried = c.w.steppedForwardSince(w.readAt)
-		if left := expires.Sub(now); left > c.w.maxTTL+w.lead() && !acrossStep || w.lead() > maxRetreat && !w.AnyVersion {
-			c.fail(liveness, "%s epoch %d lasts %v, which is more than any TTL", b.name, t.epoch, left)
-		}
+	}
+	if left := expires.Sub(now); left > c.w.maxTTL+w.lead() || w.lead() > maxRetreat {
+		c.fail(liveness, "%s epoch %d lasts %v, which is more than any TTL", b.name, t.epoch, left)
 	}
 	s.expires, t.promised = expires, latest(t.promised, expires)
 	b.enter(s)
@@ -161,7 +179,7 @@ func (c *checker) ended(b *book, w commit) {
 
 	switch {
 	// After a step back, only the write can say whether the term was still taken as live.
-	case !s.mayBeLiveAt(now) || !s.liveAt(now) && w.Before.IsZero():
+	case !s.mayBeLiveAt(now) || !s.liveAt(now) && w.LiveUntil.IsZero():
 		if e != nil && s.overrun == 0 && !e.EndedAt.Add(w.setBack).Equal(s.expires) {
 			c.fail(g1, "%s epoch %d had expired, and is written as %s", b.name, t.epoch, e.Outcome)
 		}
@@ -197,8 +215,7 @@ func (c *checker) ended(b *book, w commit) {
 		c.fail(g1, "%s epoch %d is cut short by %v, with no release or force", b.name, t.epoch, s.expires.Sub(now))
 	}
 	if retain := t.request.retain; retain > 0 {
-		// A release is dated by its decision, which may be that much older.
-		s.retainedUntil = earliest(now.Add(-rules.MaxSwapDelay), s.expires).Add(retain)
+		s.retainedUntil = earliest(now, s.expires).Add(retain)
 	}
 	s.open, s.revoked, s.unconfirmed = false, false, false
 	b.enter(s)

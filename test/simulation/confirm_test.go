@@ -15,12 +15,12 @@ func (c *checker) checkConfirmation(b *book, s *state, w commit) {
 		c.fail(confirming, "%s epoch %d is written as unconfirmed, and was not", b.name, t.epoch)
 	case unconfirmed:
 		// A server adds the time that two of its commits may take.
-		limit := min(t.attempt.confirmWithin+2*w.through.slowestSwap, t.request.ttl)
+		limit := min(t.attempt.confirmWithin+2*w.through.slowestWrite, t.request.ttl)
 		extended := w.Claim != nil || w.expires().After(s.expires.Add(s.overrun))
 		if left := w.expires().Sub(w.clock); extended && left > limit+w.lead() {
 			c.fail(confirming, "%s epoch %d is unconfirmed, and lasts %v instead of %v", b.name, t.epoch, left, limit)
 		}
-		if w.Claim == nil && w.Extend > 0 {
+		if w.Claim == nil && w.extends() {
 			c.counts[unconfirmedRepeat]++
 		}
 	case s.unconfirmed:

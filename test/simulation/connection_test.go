@@ -11,6 +11,7 @@ var errBroken = errors.New("connection reset")
 // connection is a server's way to the store, with its delays and faults. It also
 // shows the checker what is committed.
 type connection struct {
+	noOutputs
 	w      *world
 	server *server
 }
@@ -90,6 +91,19 @@ func query[T any](ctx context.Context, c connection, call string, f func(dice) (
 		return none, errBroken
 	}
 	return result, err
+}
+
+// twice makes a call once more if its connection fails, as the store does with reads and plain renewals.
+func twice[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	result, err := call()
+	if errors.Is(err, errBroken) && ctx.Err() == nil {
+		return call()
+	}
+	return result, err
+}
+
+func reading[T any](ctx context.Context, c connection, call string, f func(dice) (T, error)) (T, error) {
+	return twice(ctx, func() (T, error) { return query(ctx, c, call, f) })
 }
 
 // wait lets time pass at the database. It needs w.mu, and lets go of it meanwhile.

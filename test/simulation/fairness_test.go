@@ -68,7 +68,7 @@ func (c *checker) checkTurn(b *book, t *term, w commit) {
 	// The swap looks at a lease's queue again. A slot's turn is settled by the read.
 	settled := c.w.clockAt(w.ranAt)
 	if b.pool != nil {
-		settled = w.decided
+		settled = w.clock
 	}
 	for _, r := range c.waiting {
 		if r.attempt == t.attempt || !slices.Contains(c.usable(r), b) || !c.queuedSince(r, settled) {

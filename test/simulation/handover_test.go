@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"reflect"
 	"slices"
 	"time"
 
@@ -54,11 +53,7 @@ func (c *checker) checkHandover(b *book, w commit) {
 		}
 		return
 	}
-	var proof rules.Proof
-	for i := range proof {
-		proof[i] = byte(reflect.ValueOf(*h).FieldByName("proof").Index(i).Uint())
-	}
-	switch next := b.attempt(proof); {
+	switch next := b.attempt(h.Proof); {
 	case next == s.successor.attempt:
 	case !b.named(w.through, next):
 		c.fail(handingOver, "%s is kept for %s, whom nobody named", b.name, h.Holder)
@@ -66,7 +61,7 @@ func (c *checker) checkHandover(b *book, w commit) {
 		c.fail(pausing, "%s is handed over during a pause", b.name)
 	default:
 		c.counts[successorNamed]++
-		s.successor = successor{next, h.Holder, w.decided}
+		s.successor = successor{next, h.Holder, w.clock}
 		b.enter(s)
 	}
 }
@@ -84,7 +79,7 @@ func (c *checker) checkSuccessor(b *book, t *term, w commit) bool {
 		c.counts[successorGone]++
 	}
 	for _, r := range c.waiting {
-		if next.standsAt(w.clock) && r.attempt == next.attempt && c.queuedSince(r, w.decided) {
+		if next.standsAt(w.clock) && r.attempt == next.attempt && c.queuedSince(r, w.clock) {
 			r.passedBy = t
 		}
 	}

@@ -21,14 +21,16 @@ type server struct {
 	requests sync.WaitGroup
 	hint     func(name string)
 	beatAt   time.Time // by the checker's clock
-	// slowestSwap is the longest that it has waited for one.
-	slowestSwap time.Duration
+	// slowestWrite is the longest that it has waited for one.
+	slowestWrite time.Duration
+	// readings has the time of each of its reads, by the clock that the read gave.
+	readings map[time.Time]time.Time
 }
 
 // startServer needs w.mu.
 func (w *world) startServer(i int) {
-	s := &server{process: w.newProcess("server", i)}
-	s.service = lease.NewService(connection{w, s}, lease.Config{FailoverGrace: w.maxTTL})
+	s := &server{process: w.newProcess("server", i), readings: map[time.Time]time.Time{}}
+	s.service = lease.NewService(connection{w: w, server: s}, lease.Config{FailoverGrace: w.maxTTL})
 	s.handler = httpapi.New(httpapi.Config{Service: s.service})
 	w.servers[i] = s
 	w.running.Go(func() {

@@ -54,7 +54,7 @@ func (c *checker) checkPause(b *book, w commit) (until time.Time) {
 		}
 	case !kept && !asked:
 		c.fail(pausing, "%s is paused until %v, which nobody asked for", b.name, until)
-	case w.Extend > 0 && w.Claim == nil:
+	case w.extends() && w.Claim == nil:
 		c.counts[renewedInPause]++
 	}
 	// One write may pause and resume in either order, and answer others in between.

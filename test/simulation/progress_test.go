@@ -45,13 +45,13 @@ func (c *callers) committingSince(from time.Time) (total time.Duration) {
 	return total
 }
 
-// lost notes a write that must be decided again.
-func (c *checker) lost(through *server, name string) {
-	c.counts[writeLost]++
+// conflicted notes a write that must be decided again.
+func (c *checker) conflicted(through *server, name string) {
+	c.counts[writeConflicted]++
 	if c.w.store.lockedRows[name] {
 		c.counts[metLock]++
 	}
-	c.book(name).lostAt[through] = time.Now()
+	c.book(name).conflictedAt[through] = time.Now()
 }
 
 // clockEndsPlace reports whether a clock that has stepped, or runs very fast, may
@@ -79,7 +79,7 @@ func (c *checker) checkService(r *request, a answer) {
 	limit := r.wait + maxDelay + c.commitTime(r.at) + r.book.committingSince(r.at)
 	// With slow commits, a server gives up on a write that keeps losing to another's,
 	// and on a request whose place or time runs out while it waits for a round.
-	crowdedOut := slow && (r.book.lostAt[r.server].After(r.at) || r.wait > 0 && took > r.wait+rules.Linger/2 || took >= lease.AnswerLimit)
+	crowdedOut := slow && (r.book.conflictedAt[r.server].After(r.at) || r.wait > 0 && took > r.wait+rules.Linger/2 || took >= lease.AnswerLimit)
 	// Withdrawals take turns, and those that would wait too long are turned away.
 	turnedAway := slow && r.mayWithdraw()
 	if took > limit || a.Code == "unavailable" && !crowdedOut && !c.mayBeUnplaced(r) || a.Code == "overloaded" && !turnedAway {
@@ -118,26 +118,38 @@ func (c *checker) mayBeUnplaced(r *request) bool {
 	return r.wait > 0 && (c.clockEndsPlace(r) || r.leftOut || a != nil && (a.release != nil || r.slots > 0 && a.term != nil))
 }
 
+// joining notes the leases that a new candidate is the only one to want. It may
+// have joined before its first try, when they had long been free.
+func (c *checker) joining(j rules.Join, queue []rules.Candidate) {
+	for _, b := range c.usable(&request{book: c.queueBook(j.Name), slots: j.Candidate.Slots}) {
+		if !slices.ContainsFunc(queue, func(other rules.Candidate) bool { return b.pool == nil || b.slot < other.Slots }) {
+			b.wantedAt = time.Now()
+		}
+	}
+}
+
 // progress requires that a lease does not stand idle while a healthy server has a
 // candidate for it.
 func (c *checker) progress() {
 	for _, r := range c.waiting {
-		c.checkIdle(r, time.Now(), r.at)
+		for _, b := range c.usable(r) {
+			c.checkIdle(b, r, r.at, time.Now())
+		}
 	}
 }
 
-// checkIdle limits how long the queue may have kept a free lease from r, at the
-// time at. What came before from does not count.
-func (c *checker) checkIdle(r *request, at, from time.Time) {
+// checkReserved limits how long the queue may have kept a free lease, when r was refused for it.
+func (c *checker) checkReserved(r *request) {
+	for _, b := range c.usable(r) {
+		c.checkIdle(b, r, b.wantedAt, r.at)
+	}
+}
+
+// checkIdle limits how long the lease has been free, between from and at.
+func (c *checker) checkIdle(b *book, r *request, from, at time.Time) {
 	if !r.untroubled() {
 		return
 	}
-	for _, b := range c.usable(r) {
-		c.checkLeaseIdle(b, r, at, from)
-	}
-}
-
-func (c *checker) checkLeaseIdle(b *book, r *request, at, from time.Time) {
 	s, asked := b.state(), r.book.state()
 	since := c.w.clockAt(latest(c.w.start, from, s.since, asked.since, c.disturbedAt))
 	available := latest(s.availableAt(), asked.pausedUntil)
@@ -150,8 +162,7 @@ func (c *checker) checkLeaseIdle(b *book, r *request, at, from time.Time) {
 		c.counts[deadCandidateAhead]++
 	}
 	// Places lapse by the database's clock. The rest allows for the trips.
-	// A server remembers slow commits for 30 s, and lets places linger for them.
-	if limit := maxDelay + c.commitTime(at.Add(-30*time.Second-idle)); idle > time.Duration(float64(limit)*max(c.w.rate, 1))+50*time.Millisecond {
+	if limit := maxDelay + c.commitTime(at.Add(-time.Duration(float64(idle)/c.w.rate))); idle > time.Duration(float64(limit)*max(c.w.rate, 1))+50*time.Millisecond {
 		c.fail(g8, "%s has stood idle for %v, and %s cannot have it from %s", b.name, idle, r.holder, r.server.name)
 	}
 }

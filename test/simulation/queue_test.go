@@ -76,9 +76,7 @@ func (s *memoryStore) SyncQueue(_ context.Context, q rules.QueueSync) (rules.Que
 	// As in Postgres, a sync waits for no lock. It says that it has left something out.
 	leftOut := func(i int) bool {
 		locked := i >= 0 && s.lockedEntries[s.entries[i].id]
-		if locked {
-			synced.LastBeat = -1
-		}
+		synced.NeedsResync = synced.NeedsResync || locked
 		return locked
 	}
 	now := s.clock()

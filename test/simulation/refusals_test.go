@@ -60,7 +60,7 @@ func (c *checker) checkRefusal(r *request, a answer) {
 			return
 		} else if s := b.state(); !s.liveAt(now) {
 			c.counts[pickKind(s.availableAt().After(now), answerDelayed, answerReserved)]++
-			c.checkIdle(r, r.at, time.Time{})
+			c.checkReserved(r)
 		}
 	case "lost":
 		endsIt := r.route == "release" || r.route == "revoke"

@@ -3,7 +3,6 @@ package simulation
 import (
 	"slices"
 	"strconv"
-	"time"
 )
 
 const slotInfix = ":slot-"
@@ -64,5 +63,5 @@ func (c *checker) checkFull(r *request) {
 			c.fail(g7, "acquire %s got 409 full, and %s was free", r.book.name, slot.name)
 		}
 	}
-	c.checkIdle(r, r.at, time.Time{})
+	c.checkReserved(r)
 }

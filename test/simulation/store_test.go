@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -14,10 +15,11 @@ import (
 
 // memoryStore is a lease.Store whose calls are instant and never fail.
 type memoryStore struct {
+	noOutputs
 	clock func() time.Time
 
-	mu    sync.Mutex
-	moved bool
+	mu          sync.Mutex
+	historyLost bool
 	tables
 	// What the open transactions have locked.
 	lockedRows    map[string]bool
@@ -37,8 +39,8 @@ type tables struct {
 }
 
 type historyKey struct {
-	name  string
-	index int
+	name     string
+	position int
 }
 
 func newMemoryStore(clock func() time.Time) *memoryStore {
@@ -64,7 +66,7 @@ func (s *memoryStore) backup() tables {
 func (s *memoryStore) restore(backup tables) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tables, s.moved = backup.clone(), true
+	s.tables, s.historyLost = backup.clone(), true
 	clear(s.lockedRows)
 	clear(s.lockedEntries)
 }
@@ -79,20 +81,24 @@ func (s *memoryStore) record(name string) *rules.Record {
 func (s *memoryStore) Read(_ context.Context, names []string) (rules.Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snap := rules.Snapshot{Clock: s.clock(), Era: s.era, Moved: s.moved, Rows: make([]rules.Row, len(names))}
+	return s.read(s.clock(), names), nil
+}
+
+func (s *memoryStore) read(clock time.Time, names []string) rules.Snapshot {
+	snap := rules.Snapshot{Clock: clock, Era: s.era, HistoryLost: s.historyLost, Rows: make([]rules.Row, len(names))}
 	for i, name := range names {
 		snap.Rows[i] = rules.Row{Record: s.record(name), Head: s.queue(name).Head(snap.Clock)}
 	}
-	return snap, nil
+	return snap
 }
 
-func (s *memoryStore) Recover(_ context.Context, grace time.Duration, ifMoved bool) (bool, error) {
+func (s *memoryStore) Recover(_ context.Context, grace time.Duration, ifLost bool) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if ifMoved && !s.moved {
+	if ifLost && !s.historyLost {
 		return false, nil
 	}
-	s.era, s.moved = s.era.Recovered(s.clock(), grace), false
+	s.era, s.historyLost = s.era.Recovered(s.clock(), grace), false
 	return true, nil
 }
 
@@ -122,16 +128,20 @@ func (s *memoryStore) Scan(_ context.Context, scan lease.Scan) (lease.Page, erro
 	return page, nil
 }
 
-func (s *memoryStore) History(_ context.Context, name string, limit int) (terms []rules.Ended, _ error) {
+func (s *memoryStore) Histories(_ context.Context, names []string, limit int) (histories [][]rules.Ended, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for key, term := range s.history {
-		if key.name == name {
-			terms = append(terms, term)
+	for _, name := range names {
+		var terms []rules.Ended
+		for key, term := range s.history {
+			if key.name == name {
+				terms = append(terms, term)
+			}
 		}
+		slices.SortFunc(terms, func(a, b rules.Ended) int { return cmp.Compare(b.Epoch, a.Epoch) })
+		histories = append(histories, terms[:min(len(terms), limit)])
 	}
-	slices.SortFunc(terms, func(a, b rules.Ended) int { return cmp.Compare(b.Epoch, a.Epoch) })
-	return terms[:min(len(terms), limit)], nil
+	return histories, nil
 }
 
 func (s *memoryStore) Prunable(_ context.Context, limit int, within time.Duration) (names []string, soon bool, _ error) {
@@ -152,6 +162,21 @@ func (s *memoryStore) Prunable(_ context.Context, limit int, within time.Duratio
 
 // Listen misses every hint, as it may. A connection passes some on.
 func (*memoryStore) Listen(ctx context.Context, _ func(string)) { <-ctx.Done() }
+
+// noOutputs is the part of a store that no simulated caller uses.
+type noOutputs struct{}
+
+func (noOutputs) SaveOutput(context.Context, string, lease.Output, int64) error {
+	return errors.ErrUnsupported
+}
+
+func (noOutputs) OutputEpochs(context.Context, string) ([]int64, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (noOutputs) Output(context.Context, string, int64) (lease.Output, error) {
+	return lease.Output{}, errors.ErrUnsupported
+}
 
 func latest(times ...time.Time) time.Time   { return slices.MaxFunc(times, time.Time.Compare) }
 func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

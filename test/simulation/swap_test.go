@@ -9,51 +9,73 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-func (s *memoryStore) Swap(_ context.Context, swap rules.Swap) (rules.Landing, error) {
+func (s *memoryStore) Swap(_ context.Context, swap rules.Swap) ([]bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	landing, tx := s.beginSwap(s.clock(), swap)
-	return landing, s.commit(tx)
+	landed, tx := s.beginSwap(s.clock(), swap)
+	return landed, s.commit(tx)
+}
+
+func (s *memoryStore) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clock := s.clock()
+	landed, tx := s.beginRenewals(clock, renewals)
+	err := s.commit(tx)
+	return landed, s.read(clock, namesOf(renewals)), err
+}
+
+func namesOf(renewals []rules.PlainRenewal) (names []string) {
+	for _, r := range renewals {
+		names = append(names, r.Name)
+	}
+	return names
 }
 
 // transaction is changes that hold their locks, and that nobody sees yet.
 type transaction struct {
-	clock     time.Time
 	writes    []*rules.Write
-	versions  []int64 // that the writes leave
-	entries   []int   // the ids of those that it takes out of their queues
-	withdraws bool    // they are kept, and marked
+	entries   []int // the ids of those that it takes out of their queues
+	withdraws bool  // they are kept, and marked
 }
 
 // beginSwap decides which writes land. As in Postgres, one that meets a lock loses.
-func (s *memoryStore) beginSwap(clock time.Time, swap rules.Swap) (rules.Landing, transaction) {
-	open := openSwap{s, transaction{clock: clock}}
-	if s.moved {
-		swap.Floor = -1
+func (s *memoryStore) beginSwap(clock time.Time, swap rules.Swap) ([]bool, transaction) {
+	if s.historyLost {
+		return make([]bool, len(swap.Writes)), transaction{}
 	}
-	landing := swap.Apply(&open, clock, s.era)
-	return landing, open.transaction
+	open := openTables{memoryStore: s}
+	landed := swap.Apply(&open, clock, s.era)
+	return landed, open.transaction
 }
 
-// openSwap is the rules.Tables of one transaction.
-type openSwap struct {
+func (s *memoryStore) beginRenewals(clock time.Time, renewals []rules.PlainRenewal) (landed []bool, _ transaction) {
+	open := openTables{memoryStore: s}
+	for _, r := range renewals {
+		landed = append(landed, !s.historyLost && r.Apply(&open, clock))
+	}
+	return landed, open.transaction
+}
+
+// openTables is the rules.Tables of one transaction.
+type openTables struct {
 	*memoryStore
 	transaction transaction
 }
 
-func (o *openSwap) Record(name string) *rules.Record { return o.record(name) }
-func (o *openSwap) Queue(name string) rules.Queue    { return o.queue(name) }
+func (o *openTables) Record(name string) *rules.Record { return o.record(name) }
+func (o *openTables) Queue(name string) rules.Queue    { return o.queue(name) }
 
-func (o *openSwap) Put(w *rules.Write, row *rules.Record) bool {
+func (o *openTables) Put(w *rules.Write) bool {
 	var claimed []int
 	if w.Claim != nil {
 		claimed = o.entriesOf(w.Queue(), w.Claim.Proof)
 	}
-	if o.lockedRows[row.Name] || o.anyLocked(claimed) {
+	if o.lockedRows[w.Record.Name] || o.anyLocked(claimed) {
 		return false
 	}
 	tx := &o.transaction
-	tx.writes, tx.entries, tx.versions = append(tx.writes, w), append(tx.entries, claimed...), append(tx.versions, row.Version)
+	tx.writes, tx.entries = append(tx.writes, w), append(tx.entries, claimed...)
 	o.setLocks(*tx, true)
 	return true
 }
@@ -69,8 +91,8 @@ func (s *memoryStore) setLocks(tx transaction, locked bool) {
 
 func (s *memoryStore) commit(tx transaction) error {
 	s.setLocks(tx, false)
-	for i, w := range tx.writes {
-		if err := s.write(w, tx.versions[i], tx.clock); err != nil {
+	for _, w := range tx.writes {
+		if err := s.write(w); err != nil {
 			return err
 		}
 	}
@@ -86,36 +108,30 @@ func (s *memoryStore) commit(tx transaction) error {
 	return nil
 }
 
-func (s *memoryStore) write(w *rules.Write, version int64, clock time.Time) error {
-	in := *w.Record
-	w.Stamp(&in, clock)
-	// As in Postgres, the state passes through its codec, and a write that is
-	// marked ExpiryOnly does not store it.
-	state := &in
-	if w.ExpiryOnly {
-		state = s.record(in.Name)
-	}
+func (s *memoryStore) write(w *rules.Write) error {
+	// As in Postgres, the state passes through its codec.
+	in := w.Record
 	r := &rules.Record{
-		Name: in.Name, Version: version, Epoch: in.Epoch, Hidden: in.Hidden, Holder: in.Holder,
+		Name: in.Name, Version: in.Version, Epoch: in.Epoch, Hidden: in.Hidden, Holder: in.Holder,
 		AcquiredAt: in.AcquiredAt, ExpiresAt: in.ExpiresAt, WrittenAt: in.WrittenAt,
 	}
-	if err := r.ReadState(state.AppendState(nil)); err != nil {
+	if err := r.ReadState(in.AppendState(nil)); err != nil {
 		return err
 	}
 	s.rows[r.Name] = r
-	if w.Remark {
-		s.pruneAt[r.Name] = r.Mark().PruneAt
+	if w.Mark != nil {
+		s.pruneAt[r.Name] = w.Mark.PruneAt
 	}
 	if w.Delete {
 		delete(s.rows, r.Name)
 		delete(s.pruneAt, r.Name)
-		s.era.Pruned = max(s.era.Pruned, w.Pruned())
+		s.era.Pruned = max(s.era.Pruned, r.Epoch, w.OldVersion)
 	}
 	if w.DropHistory {
 		maps.DeleteFunc(s.history, func(k historyKey, _ rules.Ended) bool { return k.name == r.Name })
 	}
 	for _, ended := range w.History {
-		s.history[historyKey{r.Name, ended.Index}] = *ended.Term
+		s.history[historyKey{r.Name, ended.Position}] = *ended.Term
 	}
 	return nil
 }
