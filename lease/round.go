@@ -104,7 +104,7 @@ func (s *Service) swap(snap rules.Snapshot, decisions []decision) (conflicts int
 	for _, d := range decisions {
 		swap.Writes = append(swap.Writes, d.writes...)
 	}
-	landed, err := s.commit(func(ctx context.Context) ([]bool, error) { return s.store.Swap(ctx, swap) })
+	landed, err := commit(s, s.store.Swap, swap)
 	for _, d := range decisions {
 		if err != nil {
 			s.batcher.Finish(d.item, failure(err))
@@ -124,18 +124,13 @@ func (s *Service) swap(snap rules.Snapshot, decisions []decision) (conflicts int
 
 // renew answers the plain renewals that land. The others are then read and decided, which tells why.
 func (s *Service) renew(items []*batch.Item, renewals []rules.PlainRenewal) {
-	var after rules.Snapshot
-	landed, err := s.commit(func(ctx context.Context) (landed []bool, err error) {
-		landed, after, err = s.store.Renew(ctx, renewals)
-		return landed, err
-	})
+	renewed, err := commit(s, s.store.Renew, renewals)
 	for i, it := range items {
 		switch {
 		case err != nil:
 			s.batcher.Finish(it, failure(err))
-		case landed[i] && renewals[i].Matches(after.Rows[i].Record):
-			row, c := after.Rows[i], it.Calls[0]
-			c.Status, c.Err = rules.NewDraft(row, after.Era, row.Record.WrittenAt).Status(), nil
+		case renewed[i] != nil:
+			it.Calls[0].Status, it.Calls[0].Err = rules.NewDraft(rules.Row{Record: renewed[i]}, rules.Era{}, renewed[i].WrittenAt).Status(), nil
 			s.batcher.Finish(it, batch.Outcome{Answered: 1})
 		default:
 			s.batcher.Finish(it, batch.Outcome{Conflicted: true})
@@ -146,19 +141,20 @@ func (s *Service) renew(items []*batch.Item, renewals []rules.PlainRenewal) {
 	}
 }
 
-// commit makes a batch of writes, and notes how that went.
-func (s *Service) commit(write func(context.Context) ([]bool, error)) (landed []bool, err error) {
+// commit makes a batch of writes, and notes how that went. A zero result is a write that did not land.
+func commit[Batch any, Result comparable](s *Service, write func(context.Context, Batch) ([]Result, error), b Batch) (results []Result, err error) {
 	began := time.Now()
 	err = s.scope.Call(func(ctx context.Context) (err error) {
-		landed, err = write(ctx)
+		results, err = write(ctx, b)
 		return err
 	})
+	var none Result
 	if err != nil {
 		s.failedWrites.Add(1)
-	} else if slices.Contains(landed, true) { // or nothing was committed
+	} else if slices.ContainsFunc(results, func(r Result) bool { return r != none }) { // or nothing was committed
 		s.pace.note(began)
 	}
-	return landed, err
+	return results, err
 }
 
 // failure is the outcome of a failed write. One that committed nothing can be tried again.

@@ -81,14 +81,14 @@ func (l *link) Swap(_ context.Context, s rules.Swap) ([]bool, error) {
 	return l.Store.Swap(context.Background(), s)
 }
 
-func (l *link) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+func (l *link) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error) {
 	l.renews.Add(1)
 	var names []string
 	for _, r := range renewals {
 		names = append(names, r.Name)
 	}
 	if err := l.beforeWrite(names); err != nil {
-		return nil, rules.Snapshot{}, err
+		return nil, err
 	}
 	if i := slices.Index(names, l.locked); i >= 0 {
 		renewals = slices.Clone(renewals)

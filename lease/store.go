@@ -19,9 +19,8 @@ type Store interface {
 	// Swap durably commits those writes whose conditions hold, and reports which.
 	// After an error other than ErrRolledBack, any of them may have been committed.
 	Swap(ctx context.Context, s rules.Swap) (landed []bool, err error)
-	// Renew is Swap for plain renewals. In the same trip, after the commit, it
-	// reads their rows, in the same order.
-	Renew(ctx context.Context, renewals []rules.PlainRenewal) (landed []bool, after rules.Snapshot, err error)
+	// Renew is Swap for plain renewals. It returns each one's new row, or nil if it did not land.
+	Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error)
 	// Recover raises the epoch floor and starts a grace. With ifLost it does
 	// so only while Snapshot.HistoryLost holds, and reports whether it did.
 	Recover(ctx context.Context, grace time.Duration, ifLost bool) (bool, error)

@@ -1,32 +1,53 @@
 -- All that servers call in Postgres. Each upgrade runs this file after the numbered
 -- migrations, so a change to it needs a new migration, be it an empty one.
 --
+-- A lease is read with read, and written with swap or renew. Those two are procedures,
+-- so that they commit by themselves: they then hold no lock while Postgres waits for
+-- the rest of a prepared statement, or for a frozen server to take the answer.
+--
 -- Plans last as long as a connection, and may be made while the tables are empty.
--- The SET clauses pin them to indexes, and so does each LATERAL with a LIMIT.
+-- The settings pin them to indexes, and so does each LATERAL with a LIMIT.
 
-DROP ROUTINE IF EXISTS leasesvc.begin_call, leasesvc.clock, leasesvc.database_identity, leasesvc.planned_identity,
-  leasesvc.differs, leasesvc.pruned, leasesvc.checked_era, leasesvc.recover, leasesvc.live_candidates, leasesvc.head,
-  leasesvc.read, leasesvc.renew, leasesvc.queue_admits, leasesvc.insert_leases, leasesvc.put, leasesvc.swap,
-  leasesvc.sync_queue, leasesvc.note_terms;
-DROP TYPE IF EXISTS leasesvc.witness, leasesvc.write;
+DROP ROUTINE IF EXISTS leasesvc.configure, leasesvc.configured, leasesvc.require_usable, leasesvc.begin_call, leasesvc.clock,
+  leasesvc.database_identity, leasesvc.planned_identity, leasesvc.differs, leasesvc.pruned, leasesvc.checked_era, leasesvc.recover,
+  leasesvc.live_candidates, leasesvc.head, leasesvc.read, leasesvc.renew, leasesvc.queue_admits, leasesvc.insert_leases,
+  leasesvc.put, leasesvc.swap, leasesvc.note_terms, leasesvc.sync_queue;
+DROP TYPE IF EXISTS leasesvc.caller, leasesvc.write;
 
--- Every call begins with this. The settings last until its commit.
-CREATE PROCEDURE leasesvc.begin_call(known_schema integer) LANGUAGE plpgsql AS $$
-DECLARE unused text;
+-- The settings that all of this relies on, whatever the database's defaults. A server
+-- makes them once for a session of its own. Behind a pooler, each call makes them.
+CREATE FUNCTION leasesvc.configure(is_local boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM set_config('leasesvc.configured', 'on', is_local),
+    set_config('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, is_local),
+    -- A commit that gave up on its standby says so only in a warning.
+    set_config('client_min_messages', 'warning', is_local),
+    -- A write must see the latest commit.
+    set_config('default_transaction_isolation', 'read committed', is_local),
+    set_config('lock_timeout', '250ms', is_local), set_config('bytea_output', 'hex', is_local),
+    set_config('plan_cache_mode', 'force_generic_plan', is_local), set_config('jit', 'off', is_local),
+    set_config('enable_seqscan', 'off', is_local), set_config('enable_sort', 'off', is_local);
+END $$;
+
+CREATE FUNCTION leasesvc.configured() RETURNS boolean LANGUAGE sql
+AS $$ SELECT current_setting('leasesvc.configured', true) IS NOT DISTINCT FROM 'on' $$;
+
+CREATE FUNCTION leasesvc.require_usable(known_schema integer, stored_schema integer) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF current_setting('transaction_read_only') = 'on' THEN
     RAISE 'this Postgres node is read-only, and its data may be of any age' USING ERRCODE = 'read_only_sql_transaction';
-  END IF;
-  IF (SELECT version FROM leasesvc.schema_version) <> known_schema THEN
+  ELSIF known_schema <> stored_schema THEN
     RAISE 'the database has the schema of another release: upgrade this server';
   END IF;
-  IF current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN
-    unused := set_config('synchronous_commit', 'on', true);
-  END IF;
-  -- A commit that gave up on its standby says so only in a warning.
-  unused := set_config('client_min_messages', 'warning', true);
-  unused := set_config('bytea_output', 'hex', true);
-  unused := set_config('jit', 'off', true);
+  RETURN true;
+END $$;
+
+-- Every call but read, swap and renew begins with this. Those others may sort, and wait for a lock.
+CREATE FUNCTION leasesvc.begin_call(known_schema integer) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM leasesvc.configure(is_local => true) WHERE NOT leasesvc.configured();
+  PERFORM leasesvc.require_usable(known_schema, version), set_config('lock_timeout', '0', true), set_config('enable_sort', 'on', true)
+  FROM leasesvc.schema_version;
 END $$;
 
 -- The time at which the server's message arrived: after the request did, and
@@ -64,25 +85,26 @@ AS $$ BEGIN RETURN leasesvc.database_identity(); END $$;
 CREATE FUNCTION leasesvc.differs(a text[], b text[]) RETURNS boolean LANGUAGE sql IMMUTABLE
 AS $$ SELECT (a[1] <> b[1] OR a[2] <> b[2] OR a[3] <> b[3] OR a[4] <> b[4]) IS TRUE $$;
 
-CREATE FUNCTION leasesvc.pruned() RETURNS TABLE (through bigint) LANGUAGE sql STABLE
-AS $$ SELECT coalesce(max(through), 0) FROM leasesvc.prunings $$;
+CREATE FUNCTION leasesvc.pruned() RETURNS bigint LANGUAGE plpgsql STABLE
+AS $$ BEGIN RETURN (SELECT coalesce(max(through), 0) FROM leasesvc.prunings); END $$;
 
--- A write that the calling server saw committed. A restored copy of the files
--- has the same identity, but lacks that write.
-CREATE TYPE leasesvc.witness AS (name text, version bigint, epoch_floor bigint);
+-- What the calling server knows. The witness is a write that it saw committed: a
+-- restored copy of the files has the same identity, but lacks that write.
+CREATE TYPE leasesvc.caller AS (schema integer, witness text, witness_version bigint, witness_floor bigint);
 
-CREATE FUNCTION leasesvc.checked_era(witness leasesvc.witness)
+CREATE FUNCTION leasesvc.checked_era(caller leasesvc.caller)
 RETURNS TABLE (epoch_floor bigint, grace_until timestamptz, history_lost boolean) LANGUAGE sql STABLE AS $$
   SELECT e.epoch_floor, e.grace_until,
     leasesvc.differs(e.identity, leasesvc.planned_identity('leasesvc.leases'))
-    OR e.epoch_floor < witness.epoch_floor
-    OR e.epoch_floor = witness.epoch_floor AND witness.version >
-      coalesce((SELECT version FROM leasesvc.leases WHERE name = witness.name), (SELECT through FROM leasesvc.pruned()))
-  FROM leasesvc.era e WHERE e.only_row
+    OR e.epoch_floor < caller.witness_floor
+    OR e.epoch_floor = caller.witness_floor AND caller.witness_version >
+      coalesce((SELECT version FROM leasesvc.leases WHERE name = caller.witness), leasesvc.pruned())
+  FROM leasesvc.era e WHERE e.only_row AND leasesvc.require_usable(caller.schema, (SELECT version FROM leasesvc.schema_version))
+  LIMIT 1
 $$;
 
 -- This is Era.Recovered in Go. Of several servers that notice one loss, the first recovers.
-CREATE FUNCTION leasesvc.recover(witness leasesvc.witness, if_lost boolean, grace interval, floor_step bigint)
+CREATE FUNCTION leasesvc.recover(caller leasesvc.caller, if_lost boolean, grace interval, floor_step bigint)
 RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
 DECLARE micros bigint := round(date_part('epoch', leasesvc.clock()) * 1e6::float8);
 BEGIN
@@ -91,7 +113,7 @@ BEGIN
     identity = leasesvc.database_identity(),
     epoch_floor = CASE WHEN micros > epoch_floor THEN micros ELSE epoch_floor + floor_step END,
     grace_until = greatest(grace_until, leasesvc.clock() + grace)
-  WHERE NOT if_lost OR (SELECT history_lost FROM leasesvc.checked_era(witness));
+  WHERE NOT if_lost OR (SELECT history_lost FROM leasesvc.checked_era(caller));
   RETURN FOUND;
 END $$;
 
@@ -119,18 +141,20 @@ $$;
 
 -- One row for each name, with its position from 1, or one row for the era alone. It is one
 -- statement, so that what was pruned covers every lease that is missing.
-CREATE FUNCTION leasesvc.read(witness leasesvc.witness, names text[]) RETURNS TABLE (
+CREATE FUNCTION leasesvc.read(caller leasesvc.caller, names text[]) RETURNS TABLE (
   version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz, written_at timestamptz, state bytea,
   n bigint, head_proof bytea, head_priority integer, head_lapses_at timestamptz,
   clock timestamptz, epoch_floor bigint, grace_until timestamptz, pruned bigint, history_lost boolean
-) LANGUAGE plpgsql STABLE
-  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off SET lock_timeout = '250ms' AS $$
+) LANGUAGE plpgsql AS $$
 BEGIN
+  IF NOT leasesvc.configured() THEN
+    PERFORM leasesvc.configure(is_local => true);
+  END IF;
   RETURN QUERY
   SELECT l.version, l.epoch, l.hidden, l.holder, l.acquired_at, l.expires_at, l.written_at, l.state,
     wanted.n, h.proof, h.priority, h.lapses_at,
-    leasesvc.clock(), e.epoch_floor, e.grace_until, p.through, e.history_lost
-  FROM (SELECT * FROM leasesvc.checked_era(witness) LIMIT 1) e CROSS JOIN leasesvc.pruned() p
+    leasesvc.clock(), e.epoch_floor, e.grace_until, (SELECT leasesvc.pruned()), e.history_lost
+  FROM leasesvc.checked_era(caller) e
     LEFT JOIN (
       unnest(names) WITH ORDINALITY wanted (name, n)
       LEFT JOIN LATERAL (SELECT * FROM leasesvc.leases WHERE name = wanted.name LIMIT 1) l ON true
@@ -140,78 +164,85 @@ END $$;
 
 -- Renewing --------------------------------------------------------------------
 
--- This is PlainRenewal.Apply in Go. It returns the n of those that landed.
-CREATE FUNCTION leasesvc.renew(witness leasesvc.witness, renewals json) RETURNS integer[] LANGUAGE plpgsql
-  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET lock_timeout = '250ms' AS $$
-DECLARE
-  now timestamptz := leasesvc.clock();
-  landed integer[];
+-- This is PlainRenewal.Apply in Go. It answers with the rows that it has renewed.
+CREATE PROCEDURE leasesvc.renew(caller leasesvc.caller, renewals json, INOUT answer json = NULL) LANGUAGE plpgsql AS $$
+DECLARE now timestamptz := leasesvc.clock();
 BEGIN
+  IF NOT leasesvc.configured() THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM leasesvc.configure(is_local => true);
+  END IF;
   WITH renewed AS (
     UPDATE leasesvc.leases l SET version = l.version + 1, written_at = now, expires_at = greatest(l.expires_at, now + l.ttl)
-    FROM json_to_recordset(renewals) r (n integer, name text, proof bytea, epoch bigint, ttl interval), LATERAL (
-      SELECT ctid FROM leasesvc.leases
-      WHERE name = r.name AND renewable_by = r.proof AND epoch = coalesce(r.epoch, epoch) AND ttl = coalesce(r.ttl, ttl)
-        AND written_at <= now AND now < expires_at
-      FOR NO KEY UPDATE SKIP LOCKED
-    ) locked
-    WHERE l.ctid = locked.ctid AND NOT (SELECT history_lost FROM leasesvc.checked_era(witness))
-    RETURNING r.n
-  ) SELECT array_agg(n) INTO landed FROM renewed;
-  RETURN landed;
+    FROM leasesvc.checked_era(caller) era,
+      json_to_recordset(renewals) r (n integer, name text, proof text, epoch bigint, ttl interval),
+      LATERAL (
+        SELECT ctid FROM leasesvc.leases
+        WHERE name = r.name AND renewable_by = decode(r.proof, 'base64') AND epoch = coalesce(r.epoch, epoch) AND ttl = coalesce(r.ttl, ttl)
+          AND written_at <= now AND now < expires_at
+        FOR NO KEY UPDATE SKIP LOCKED
+      ) locked
+    WHERE l.ctid = locked.ctid AND NOT era.history_lost
+    RETURNING r.n, l.version, l.epoch, l.holder, l.acquired_at, l.expires_at, l.written_at, encode(l.state, 'base64') AS state, era.epoch_floor
+  ) SELECT json_agg(renewed) INTO answer FROM renewed;
+  COMMIT;
 END $$;
 
 -- Swapping --------------------------------------------------------------------
 
--- This is Write in Go.
+-- This is Write in Go. It comes as JSON, so its bytes are in base64.
 CREATE TYPE leasesvc.write AS (
   n integer,
   -- The conditions. A new row has old_version 0. A write that follows another names its n.
   old_version bigint, live_until timestamptz, follows integer,
   -- The row
   name text COLLATE "C", version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz,
-  written_at timestamptz, state bytea, attention_at timestamptz, scheduled boolean, renewable_by bytea, ttl interval,
+  written_at timestamptz, state text, attention_at timestamptz, scheduled boolean, renewable_by text, ttl interval,
   -- The request that a term begins for, if one does
-  queue text, claim bytea, priority integer, queued boolean, chosen boolean,
+  queue text, claim text, priority integer, queued boolean, chosen boolean,
   -- What goes with the row. Its mark is left alone if watched is null.
   history json, drop_history boolean, watched boolean, prune_at timestamptz, deleted boolean
 );
 
 -- This is Queue.admits in Go.
 CREATE FUNCTION leasesvc.queue_admits(w leasesvc.write) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE head record;
+DECLARE
+  claimed bytea := decode(w.claim, 'base64');
+  head record;
 BEGIN
   -- A claim needs the locks on all of its candidate's entries. A withdrawal then
   -- comes either before the next statement, or after the commit.
-  IF (SELECT count(*) FROM leasesvc.candidates WHERE name = w.queue AND proof = w.claim) >
-    (SELECT count(*) FROM (SELECT FROM leasesvc.candidates WHERE name = w.queue AND proof = w.claim FOR UPDATE SKIP LOCKED) locked) THEN
+  IF (SELECT count(*) FROM leasesvc.candidates WHERE name = w.queue AND proof = claimed) >
+    (SELECT count(*) FROM (SELECT FROM leasesvc.candidates WHERE name = w.queue AND proof = claimed FOR UPDATE SKIP LOCKED) locked) THEN
     RETURN false;
   END IF;
   IF w.chosen THEN
-    RETURN NOT w.queued OR EXISTS (SELECT FROM leasesvc.live_candidates(w.queue) WHERE proof = w.claim);
+    RETURN NOT w.queued OR EXISTS (SELECT FROM leasesvc.live_candidates(w.queue) WHERE proof = claimed);
   END IF;
   SELECT * INTO head FROM leasesvc.head(w.queue);
   IF NOT FOUND THEN
     RETURN NOT w.queued;
   END IF;
-  RETURN head.proof = w.claim OR NOT w.queued AND w.priority > head.priority;
+  RETURN head.proof = claimed OR NOT w.queued AND w.priority > head.priority;
 END $$;
 
 -- An insert is the one write that can wait for another batch. If that is slow to
 -- commit, the rows go one by one, and only those in its way conflict.
-CREATE FUNCTION leasesvc.insert_leases(writes leasesvc.write[], known_pruned bigint) RETURNS leasesvc.write[] LANGUAGE plpgsql
+CREATE FUNCTION leasesvc.insert_leases(writes leasesvc.write[], known_pruned bigint) RETURNS integer[] LANGUAGE plpgsql
   SET lock_timeout = '20ms' AS $$
-DECLARE landed leasesvc.write[];
+DECLARE landed integer[];
 BEGIN
   WITH inserted AS (
     INSERT INTO leasesvc.leases
       (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl)
-    SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl
-    FROM unnest(writes) ORDER BY name
+    SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, decode(state, 'base64'),
+      attention_at, scheduled, decode(renewable_by, 'base64'), ttl
+    FROM unnest(writes) WHERE old_version = 0 ORDER BY name
     ON CONFLICT DO NOTHING RETURNING name
-  ) SELECT array_agg(w) INTO landed FROM unnest(writes) w WHERE w.name IN (SELECT name FROM inserted) IS TRUE;
+  ) SELECT array_agg(w.n) INTO landed FROM unnest(writes) w WHERE w.name IN (SELECT name FROM inserted) IS TRUE;
   -- Only now is it sure to show a deletion that made room for one of these.
-  IF (SELECT through FROM leasesvc.pruned()) <> known_pruned THEN
+  IF leasesvc.pruned() <> known_pruned THEN
     RAISE serialization_failure;
   END IF;
   RETURN landed;
@@ -219,107 +250,112 @@ EXCEPTION
   WHEN serialization_failure THEN
     RETURN NULL;
   WHEN lock_not_available THEN
-    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(ARRAY[w], known_pruned)) FROM unnest(writes) w WHERE cardinality(writes) > 1);
+    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(ARRAY[w], known_pruned)) FROM unnest(writes) w WHERE cardinality(writes) > 1 AND old_version = 0);
 END $$;
 
--- Carries out the writes whose own conditions hold, and returns their n.
-CREATE FUNCTION leasesvc.put(writes json, followed integer[], known_pruned bigint, server_id text) RETURNS integer[] LANGUAGE plpgsql AS $$
+-- Carries out the writes whose conditions hold, and returns their n. Each step is skipped if no write needs it.
+CREATE FUNCTION leasesvc.put(caller leasesvc.caller, known_floor bigint, known_pruned bigint, server_id text, batch json, followed integer[])
+RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE
-  admitted record;
-  landed leasesvc.write[];
+  writes leasesvc.write[];
+  inserts boolean; deletes boolean; drops boolean; endings boolean; marks boolean; queues boolean; noting boolean;
+  landed integer[];
   highest bigint;
 BEGIN
-  SELECT array_agg(w) FILTER (WHERE w.old_version = 0) AS inserts,
-    array_agg(w) FILTER (WHERE w.old_version > 0 AND w.deleted IS NULL) AS updates,
-    array_agg(w) FILTER (WHERE w.deleted) AS deletes,
-    bool_or(w.drop_history) AS drop_history, bool_or(w.history IS NOT NULL) AS history,
-    bool_or(w.watched IS NOT NULL) AS marks, bool_or(q.in_use) AS queues
-  INTO admitted
-  FROM json_populate_recordset(NULL::leasesvc.write, writes) w
+  SELECT array_agg(w), bool_or(w.old_version = 0), bool_or(w.deleted), bool_or(w.drop_history), bool_or(w.history IS NOT NULL),
+    bool_or(w.watched IS NOT NULL), bool_or(q.in_use), (SELECT note_until > leasesvc.clock() FROM leasesvc.alert_sweep WHERE only_row)
+  INTO writes, inserts, deletes, drops, endings, marks, queues, noting
+  FROM json_populate_recordset(NULL::leasesvc.write, batch) w
     LEFT JOIN LATERAL (SELECT true FROM leasesvc.candidates WHERE name = w.queue LIMIT 1) q (in_use) ON true
-  WHERE (w.follows IS NULL OR w.follows = ANY (followed))
+  WHERE (SELECT epoch_floor = known_floor AND NOT history_lost FROM leasesvc.checked_era(caller))
+    AND (w.follows IS NULL OR w.follows = ANY (followed))
     AND (w.live_until IS NULL OR leasesvc.clock() < w.live_until)
     AND CASE WHEN w.claim IS NULL THEN true WHEN q.in_use THEN leasesvc.queue_admits(w) ELSE NOT w.queued END;
 
-  IF admitted.inserts IS NOT NULL THEN
-    landed := leasesvc.insert_leases(admitted.inserts, known_pruned);
+  IF inserts THEN
+    landed := leasesvc.insert_leases(writes, known_pruned);
   END IF;
 
   -- The compare-and-swap. Of two writes that read one version, the second finds the row locked or changed.
-  IF admitted.updates IS NOT NULL THEN
-    WITH updated AS (
-      UPDATE leasesvc.leases l SET
-        version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
-        expires_at = w.expires_at, written_at = w.written_at, state = w.state, attention_at = w.attention_at,
-        scheduled = w.scheduled, renewable_by = w.renewable_by, ttl = w.ttl
-      FROM unnest(admitted.updates) w, LATERAL (
-        SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
-      ) locked
-      WHERE l.ctid = locked.ctid RETURNING w
-    ) SELECT landed || array_agg(w) INTO landed FROM updated;
-  END IF;
+  WITH updated AS (
+    UPDATE leasesvc.leases l SET
+      version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
+      expires_at = w.expires_at, written_at = w.written_at, state = decode(w.state, 'base64'), attention_at = w.attention_at,
+      scheduled = w.scheduled, renewable_by = decode(w.renewable_by, 'base64'), ttl = w.ttl
+    FROM unnest(writes) w, LATERAL (
+      SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
+    ) locked
+    WHERE l.ctid = locked.ctid AND w.old_version > 0 AND w.deleted IS NULL RETURNING w.n
+  ) SELECT landed || array_agg(n) INTO landed FROM updated;
 
-  IF admitted.deletes IS NOT NULL THEN
+  IF deletes THEN
     WITH deleted AS (
-      DELETE FROM leasesvc.leases l USING unnest(admitted.deletes) w, LATERAL (
+      DELETE FROM leasesvc.leases l USING unnest(writes) w, LATERAL (
         SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR UPDATE SKIP LOCKED
       ) locked
-      WHERE l.ctid = locked.ctid RETURNING w, greatest(l.epoch, l.version) AS through
-    ) SELECT landed || array_agg(w), max(through) INTO landed, highest FROM deleted;
-    IF highest > (SELECT through FROM leasesvc.pruned()) THEN
+      WHERE l.ctid = locked.ctid AND w.deleted RETURNING w.n, greatest(l.epoch, l.version) AS through
+    ) SELECT landed || array_agg(n), max(through) INTO landed, highest FROM deleted;
+    IF highest > leasesvc.pruned() THEN
       INSERT INTO leasesvc.prunings VALUES (highest);
       DELETE FROM leasesvc.prunings WHERE ctid = ANY (ARRAY(SELECT ctid FROM leasesvc.prunings WHERE through < highest FOR UPDATE SKIP LOCKED));
     END IF;
   END IF;
 
-  IF admitted.drop_history THEN
-    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(landed) WHERE drop_history), forgetting => true);
-    DELETE FROM leasesvc.history WHERE name = ANY (ARRAY(SELECT name FROM unnest(landed) WHERE drop_history));
-    DELETE FROM leasesvc.outputs WHERE name = ANY (ARRAY(SELECT name FROM unnest(landed) WHERE drop_history));
+  IF coalesce(cardinality(landed), 0) < cardinality(writes) THEN
+    writes := ARRAY(SELECT w FROM unnest(writes) w WHERE n = ANY (landed));
   END IF;
 
-  IF admitted.history THEN
+  IF drops THEN
+    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(writes) WHERE drop_history), forgetting => true) WHERE noting;
+    DELETE FROM leasesvc.history WHERE name = ANY (ARRAY(SELECT name FROM unnest(writes) WHERE drop_history));
+    DELETE FROM leasesvc.outputs WHERE name = ANY (ARRAY(SELECT name FROM unnest(writes) WHERE drop_history));
+  END IF;
+
+  IF endings THEN
     INSERT INTO leasesvc.history (name, slot, epoch, term)
-    SELECT w.name, h.position, h.epoch, h.term FROM unnest(landed) w, json_to_recordset(w.history) h (position smallint, epoch bigint, term bytea)
+    SELECT w.name, h.position, h.epoch, decode(h.term, 'base64')
+    FROM unnest(writes) w, json_to_recordset(w.history) h (position smallint, epoch bigint, term text)
     ON CONFLICT (name, slot) DO UPDATE SET epoch = excluded.epoch, term = excluded.term;
-    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(landed) WHERE history IS NOT NULL), forgetting => false)
-    FROM leasesvc.alert_sweep WHERE only_row AND note_until > leasesvc.clock();
+  END IF;
+  IF endings AND noting THEN
+    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(writes) WHERE history IS NOT NULL), forgetting => false);
   END IF;
 
-  IF admitted.marks THEN
-    DELETE FROM leasesvc.marks WHERE name = ANY (ARRAY(SELECT name FROM unnest(landed) WHERE NOT watched AND prune_at IS NULL));
+  IF marks THEN
+    DELETE FROM leasesvc.marks WHERE name = ANY (ARRAY(SELECT name FROM unnest(writes) WHERE NOT watched AND prune_at IS NULL));
     INSERT INTO leasesvc.marks AS m (name, watched, prune_at)
-    SELECT name, watched, prune_at FROM unnest(landed) WHERE watched OR prune_at IS NOT NULL
+    SELECT name, watched, prune_at FROM unnest(writes) WHERE watched OR prune_at IS NOT NULL
     ON CONFLICT (name) DO UPDATE SET watched = excluded.watched, prune_at = excluded.prune_at WHERE m IS DISTINCT FROM excluded;
   END IF;
 
-  IF admitted.queues THEN
+  IF queues THEN
     DELETE FROM leasesvc.candidates WHERE ctid = ANY (ARRAY(
-      SELECT c.ctid FROM unnest(landed) w, LATERAL (
-        SELECT ctid FROM leasesvc.candidates WHERE name = w.queue AND proof = w.claim FOR UPDATE SKIP LOCKED) c));
+      SELECT c.ctid FROM unnest(writes) w, LATERAL (
+        SELECT ctid FROM leasesvc.candidates WHERE name = w.queue AND proof = decode(w.claim, 'base64') FOR UPDATE SKIP LOCKED) c));
     -- NOTIFY makes commits take turns, so it is kept for changes that another server waits for.
-    PERFORM pg_notify('leasesvc', w.name) FROM unnest(landed) w, leasesvc.head(w.queue) h WHERE server_id NOT IN ('', h.server);
-  END IF;
-  RETURN ARRAY(SELECT n FROM unnest(landed));
-END $$;
-
--- This is Swap.Apply in Go. It returns the n of the writes that landed.
-CREATE FUNCTION leasesvc.swap(
-  witness leasesvc.witness, decided_at timestamptz, max_delay interval, known_floor bigint, known_pruned bigint,
-  server_id text, writes json, followers json
-) RETURNS integer[] LANGUAGE plpgsql
-  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off SET lock_timeout = '250ms' AS $$
-DECLARE landed integer[];
-BEGIN
-  PERFORM FROM leasesvc.checked_era(witness) WHERE epoch_floor = known_floor AND NOT history_lost;
-  IF NOT FOUND OR leasesvc.clock() < decided_at OR leasesvc.clock() >= decided_at + max_delay THEN
-    RETURN NULL;
-  END IF;
-  landed := leasesvc.put(writes, NULL, known_pruned, server_id);
-  IF followers IS NOT NULL THEN
-    landed := landed || leasesvc.put(followers, landed, known_pruned, server_id);
+    PERFORM pg_notify('leasesvc', w.name) FROM unnest(writes) w, leasesvc.head(w.queue) h WHERE server_id NOT IN ('', h.server);
   END IF;
   RETURN landed;
+END $$;
+
+-- This is Swap.Apply in Go. It answers with the n of the writes that landed.
+CREATE PROCEDURE leasesvc.swap(
+  caller leasesvc.caller, decided_at timestamptz, max_delay interval, known_floor bigint, known_pruned bigint,
+  server_id text, writes json, followers json, INOUT landed integer[] = NULL
+) LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT leasesvc.configured() THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM leasesvc.configure(is_local => true);
+  END IF;
+  IF decided_at <= leasesvc.clock() AND leasesvc.clock() < decided_at + max_delay THEN
+    landed := leasesvc.put(caller, known_floor, known_pruned, server_id, writes, NULL);
+    IF followers IS NOT NULL THEN
+      landed := landed || leasesvc.put(caller, known_floor, known_pruned, server_id, followers, followed => landed);
+    END IF;
+  END IF;
+  COMMIT;
 END $$;
 
 -- Sweeps for alerts poll the jobs. Other leases are too many, so a term of theirs is
@@ -331,7 +367,7 @@ BEGIN
   FROM unnest(names) t (name)
     LEFT JOIN LATERAL (SELECT epoch, scheduled, attention_at FROM leasesvc.leases WHERE name = t.name LIMIT 1) l ON true
     LEFT JOIN LATERAL (SELECT max(epoch) AS epoch FROM leasesvc.history WHERE name = t.name AND forgetting) h ON true
-  WHERE (SELECT note_until > leasesvc.clock() FROM leasesvc.alert_sweep WHERE only_row) AND (NOT forgetting OR h.epoch IS NOT NULL)
+  WHERE (NOT forgetting OR h.epoch IS NOT NULL)
     AND (l.attention_at IS NOT NULL AND NOT l.scheduled
       OR (SELECT troubled OR forgetting FROM leasesvc.alert_states WHERE name = t.name)
       OR (SELECT true FROM leasesvc.alert_notes WHERE name = t.name LIMIT 1));
@@ -346,8 +382,7 @@ END $$;
 CREATE FUNCTION leasesvc.sync_queue(
   server_id text, new_beat bigint, reset boolean, linger interval, max_candidates integer, joins json, leaves json,
   OUT last_beat bigint, OUT needs_resync boolean, OUT refused integer[]
-) LANGUAGE plpgsql
-  SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '1500ms' AS $$
+) LANGUAGE plpgsql SET enable_bitmapscan = off SET lock_timeout = '1500ms' AS $$
 DECLARE
   now timestamptz := leasesvc.clock();
   change record;
@@ -362,7 +397,7 @@ BEGIN
   ON CONFLICT (id) DO UPDATE SET beat = excluded.beat, alive_until = excluded.alive_until WHERE s.beat < excluded.beat;
   IF NOT FOUND THEN RETURN; END IF;
 
-  FOR change IN SELECT * FROM json_to_recordset(leaves) l (name text, proof bytea, linger interval) LOOP
+  FOR change IN SELECT *, decode(candidate, 'base64') AS proof FROM json_to_recordset(leaves) l (name text, candidate text, linger interval) LOOP
     SELECT ctid INTO entry FROM leasesvc.candidates
     WHERE (name, proof, server) = (change.name, change.proof, server_id) AND NOT lingers FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
@@ -385,8 +420,8 @@ BEGIN
     -- Joins take turns, so that the limit holds across servers.
     PERFORM pg_advisory_xact_lock(hashtextextended('leasesvc queue', 0));
   END IF;
-  FOR change IN SELECT * FROM json_to_recordset(joins)
-    j (n integer, name text, proof bytea, holder text, priority integer, preempt boolean, slots integer, span interval, restated boolean)
+  FOR change IN SELECT *, decode(candidate, 'base64') AS proof FROM json_to_recordset(joins)
+    j (n integer, name text, candidate text, holder text, priority integer, preempt boolean, slots integer, span interval, restated boolean)
   LOOP
     kept_place := NULL;
     IF EXISTS (SELECT FROM leasesvc.candidates WHERE name = change.name AND proof = change.proof) THEN

@@ -228,7 +228,7 @@ func TestAReadIsRepeatedIfItsConnectionClosesUnderItButAWriteIsNot(t *testing.T)
 	must(t, closedUnder("leasesvc.keys", func(db store.Store) error { _, err := db.Keys(t.Context()); return err }))
 	must(t, closedUnder("leasesvc.read", func(db store.Store) error { _, err := db.Read(t.Context(), []string{"a"}); return err }))
 	must(t, closedUnder("leasesvc.renew", func(db store.Store) error {
-		_, _, err := db.Renew(t.Context(), []rules.PlainRenewal{{Name: "a"}})
+		_, err := db.Renew(t.Context(), []rules.PlainRenewal{{Name: "a"}})
 		return err
 	}))
 	if closedUnder("INSERT INTO leasesvc.keys", func(db store.Store) error { return commit(t.Context(), db) }) == nil {

@@ -1,11 +1,13 @@
 package store_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/migrations"
 )
 
 // Plans last as long as a connection, and may be made before there are statistics.
@@ -25,11 +27,11 @@ func TestFindingAQueuesHeadReadsOneCandidateWheneverItWasPlanned(t *testing.T) {
 		const touched = "SELECT pg_stat_get_xact_tuples_returned('leasesvc.candidates_pkey'::regclass) + " +
 			"pg_stat_get_xact_tuples_returned('leasesvc.candidates_order'::regclass)"
 		for _, call := range []string{
-			"read(('', 0, 0), '{q}')",
-			`swap(('', 0, 0), leasesvc.clock(), '1 second', 0, 0, '', '[{"name": "q", "queue": "q", "claim": "stranger", "queued": true}]', NULL)`,
+			fmt.Sprintf("read((%d, '', 0, 0), '{q}')", migrations.Version),
+			fmt.Sprintf(`put((%d, '', 0, 0), 0, 0, '', '[{"name": "q", "queue": "q", "claim": "AA==", "queued": true}]', NULL)`, migrations.Version),
 		} {
 			var before, after int
-			_, err = conn.Exec(ctx, "BEGIN")
+			_, err = conn.Exec(ctx, "BEGIN; SELECT leasesvc.configure(is_local => true)")
 			must(t, err)
 			must(t, conn.QueryRow(ctx, touched).Scan(&before))
 			_, err = conn.Exec(ctx, "SELECT * FROM leasesvc."+call)

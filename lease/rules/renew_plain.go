@@ -26,21 +26,20 @@ func (r *Record) RenewableBy() (Proof, bool) {
 	return r.Term.proof, r.open() && r.Term.Revocation == "" && r.unreadable == nil
 }
 
-// Matches reports whether the row's open term is the one to extend.
-func (p PlainRenewal) Matches(r *Record) bool {
-	_, renewable := r.RenewableBy()
-	return renewable && r.heldWith(p.Proof, p.Epoch) && (p.TTL == 0 || p.TTL == r.Term.TTL)
-}
-
-// Apply extends the term if it is live at the clock, and reports whether it did. A row
-// that is dated ahead of the clock is left to a Draft. Postgres has the same conditions in SQL.
-func (p PlainRenewal) Apply(t Tables, clock time.Time) bool {
+// Apply extends the term if it is live at the clock, and returns its new row, or else nil. A
+// row that is dated ahead of the clock is left to a Draft. Postgres has the same conditions in SQL.
+func (p PlainRenewal) Apply(t Tables, clock time.Time) *Record {
 	r := *t.Record(p.Name)
-	if !p.Matches(&r) || clock.Before(r.WrittenAt) || !clock.Before(r.ExpiresAt) {
-		return false
+	_, renewable := r.RenewableBy()
+	same := r.heldWith(p.Proof, p.Epoch) && (p.TTL == 0 || p.TTL == r.Term.TTL)
+	if !renewable || !same || clock.Before(r.WrittenAt) || !clock.Before(r.ExpiresAt) {
+		return nil
 	}
 	w := Write{Record: &r, OldVersion: r.Version, LiveUntil: r.ExpiresAt}
 	r.Version++
 	r.WrittenAt, r.ExpiresAt, r.Term.unconfirmed = clock, later(r.ExpiresAt, clock.Add(r.Term.TTL)), false
-	return t.Put(&w)
+	if !t.Put(&w) {
+		return nil
+	}
+	return &r
 }

@@ -39,7 +39,7 @@ func (s fakeTimeStore) Swap(ctx context.Context, swap rules.Swap) ([]bool, error
 	return s.Store.Swap(ctx, swap)
 }
 
-func (s fakeTimeStore) Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+func (s fakeTimeStore) Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error) {
 	s.set()
 	return s.Store.Renew(ctx, renewals)
 }

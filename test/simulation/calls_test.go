@@ -52,32 +52,25 @@ func (c connection) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
 	})
 }
 
-func (c connection) Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+func (c connection) Renew(ctx context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error) {
 	defer c.timeWrite(time.Now())
-	r, err := twice(ctx, func() (renewed, error) { return c.renew(ctx, renewals) })
-	return r.landed, r.after, err
+	return twice(ctx, func() ([]*rules.Record, error) { return c.renew(ctx, renewals) })
 }
 
-type renewed struct {
-	landed []bool
-	after  rules.Snapshot
-}
-
-func (c connection) renew(ctx context.Context, renewals []rules.PlainRenewal) (renewed, error) {
+func (c connection) renew(ctx context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error) {
 	w, sent, names := c.w, time.Now(), namesOf(renewals)
-	return query(ctx, c, "renew "+strings.Join(names, ","), func(d dice) (r renewed, _ error) {
+	return query(ctx, c, "renew "+strings.Join(names, ","), func(d dice) (renewed []*rules.Record, _ error) {
 		tx, readAt, err := c.begin(d, sent, names, func(clock time.Time) (tx transaction) {
-			r.landed, tx = w.store.beginRenewals(clock, renewals)
+			renewed, tx = w.store.beginRenewals(clock, renewals)
 			return tx
 		})
 		if err != nil {
-			return r, err
+			return nil, err
 		}
 		err = c.commit(d, tx, w.check.renewing(c.server, readAt))
 		w.check.counts[plainRenewal] += len(tx.writes)
 		w.check.counts[plainRenewalMissed] += len(renewals) - len(tx.writes)
-		r.after = w.store.read(w.databaseClockAt(readAt), names)
-		return r, err
+		return renewed, err
 	})
 }
 

@@ -16,13 +16,11 @@ func (s *memoryStore) Swap(_ context.Context, swap rules.Swap) ([]bool, error) {
 	return landed, s.commit(tx)
 }
 
-func (s *memoryStore) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]bool, rules.Snapshot, error) {
+func (s *memoryStore) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	clock := s.clock()
-	landed, tx := s.beginRenewals(clock, renewals)
-	err := s.commit(tx)
-	return landed, s.read(clock, namesOf(renewals)), err
+	renewed, tx := s.beginRenewals(s.clock(), renewals)
+	return renewed, s.commit(tx)
 }
 
 func namesOf(renewals []rules.PlainRenewal) (names []string) {
@@ -49,12 +47,14 @@ func (s *memoryStore) beginSwap(clock time.Time, swap rules.Swap) ([]bool, trans
 	return landed, open.transaction
 }
 
-func (s *memoryStore) beginRenewals(clock time.Time, renewals []rules.PlainRenewal) (landed []bool, _ transaction) {
-	open := openTables{memoryStore: s}
-	for _, r := range renewals {
-		landed = append(landed, !s.historyLost && r.Apply(&open, clock))
+func (s *memoryStore) beginRenewals(clock time.Time, renewals []rules.PlainRenewal) ([]*rules.Record, transaction) {
+	open, renewed := openTables{memoryStore: s}, make([]*rules.Record, len(renewals))
+	for i, r := range renewals {
+		if !s.historyLost {
+			renewed[i] = r.Apply(&open, clock)
+		}
 	}
-	return landed, open.transaction
+	return renewed, open.transaction
 }
 
 // openTables is the rules.Tables of one transaction.

@@ -21,7 +21,6 @@ func (s *Store) ChangedLeases(ctx context.Context, q alerts.ChangeQuery) ([]aler
 		return c, err
 	}
 	var b pgx.Batch
-	b.Queue("SET LOCAL enable_seqscan = off")
 	b.Queue("SET LOCAL work_mem = '32MB'")
 	b.Queue(`SELECT name, (SELECT memory FROM leasesvc.alert_states WHERE name = n.name), id, forgotten
 		FROM leasesvc.alert_notes n ORDER BY id LIMIT $1`, q.Limit).Query(collectInto(&noted, scan))
@@ -46,7 +45,7 @@ func (s *Store) ChangedLeases(ctx context.Context, q alerts.ChangeQuery) ([]aler
 			FROM polled l FULL JOIN states s ON s.name = l.name
 		)
 		SELECT name, (SELECT memory FROM leasesvc.alert_states WHERE name = c.name), 0, 0 FROM compared c WHERE changed LIMIT $4`,
-		q.Since, q.NewestTarget, interval(alerts.ExpiryDoubt), q.Limit).Query(collectInto(&polled, scan))
+		q.Since, q.NewestTarget, alerts.ExpiryDoubt, q.Limit).Query(collectInto(&polled, scan))
 	err := s.sendRepeatable(ctx, &b)
 	return append(noted, polled...), err
 }
@@ -98,7 +97,7 @@ func (s *Store) CommitSweep(ctx context.Context, sweep alerts.Sweep) (landed boo
 			SELECT target, serial, id, lease, type, body, leasesvc.clock() FROM landed, json_populate_recordset(NULL::leasesvc.alert_messages, @messages)
 		) SELECT FROM landed`,
 		pgx.StrictNamedArgs{
-			"serial": sweep.Serial, "count": len(messages), "swept_at": zeronull.Timestamptz(sweep.SweptAt), "note_for": interval(alerts.NoteFor),
+			"serial": sweep.Serial, "count": len(messages), "swept_at": zeronull.Timestamptz(sweep.SweptAt), "note_for": alerts.NoteFor,
 			"notes": sweep.Notes, "gone": sweep.Gone, "states": records(states), "messages": records(messages),
 		}).Exec(noteChange(&landed))
 	if len(messages) > 0 {

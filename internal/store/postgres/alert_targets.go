@@ -13,7 +13,7 @@ import (
 // targets take turns, and voids a sweep in progress.
 func (s *Store) AddTarget(ctx context.Context, t alerts.Target) (added bool, err error) {
 	var b pgx.Batch
-	b.Queue("UPDATE leasesvc.alert_sweep SET serial = serial + 1, note_until = leasesvc.clock() + $1::interval", interval(alerts.NoteFor))
+	b.Queue("UPDATE leasesvc.alert_sweep SET serial = serial + 1, note_until = leasesvc.clock() + $1::interval", alerts.NoteFor)
 	b.Queue(`INSERT INTO leasesvc.alert_targets (name, format, prefix, url, secret, created_at)
 		SELECT $1, $2, $3, $4, $5, leasesvc.clock() WHERE (SELECT count(*) FROM leasesvc.alert_targets) < $6 ON CONFLICT DO NOTHING`,
 		t.Name, t.Format, t.Prefix, t.URL, t.Secret, alerts.MaxTargets).Exec(noteChange(&added))
@@ -58,7 +58,7 @@ func (s *Store) DueMessages(ctx context.Context, target int64, limit int) ([]ale
 					OVER (PARTITION BY lease ORDER BY serial) AS postponed
 				FROM leasesvc.alert_messages WHERE target = $1
 			) m WHERE postponed IS NOT TRUE ORDER BY serial LIMIT $2
-		) ORDER BY serial`, target, limit, interval(alerts.MaxRetryWait))
+		) ORDER BY serial`, target, limit, alerts.MaxRetryWait)
 }
 
 // RecordDelivery implements alerts.Store.
@@ -71,7 +71,7 @@ func (s *Store) RecordDelivery(ctx context.Context, d alerts.Delivery) error {
 		d.Target, len(d.Dropped), len(d.Sent) > 0, d.Error)
 	b.Queue("DELETE FROM leasesvc.alert_messages WHERE target = $1 AND serial = ANY ($2::bigint[])", d.Target, slices.Concat(d.Sent, d.Dropped))
 	for serial, wait := range d.Postponed {
-		b.Queue("UPDATE leasesvc.alert_messages SET retry_at = leasesvc.clock() + $3::interval WHERE target = $1 AND serial = $2", d.Target, serial, interval(wait))
+		b.Queue("UPDATE leasesvc.alert_messages SET retry_at = leasesvc.clock() + $3::interval WHERE target = $1 AND serial = $2", d.Target, serial, wait)
 	}
 	return s.send(ctx, &b)
 }

@@ -54,7 +54,7 @@ func newPool(cfg *pgxpool.Config) (pool *pgxpool.Pool, err error) {
 }
 
 func prepareSession(c *pgx.ConnConfig) {
-	c.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
+	c.DefaultQueryExecMode, c.StatementCacheCapacity = pgx.QueryExecModeSimpleProtocol, 8
 	// These are among the few start-up parameters that PgBouncer passes on.
 	c.RuntimeParams["client_encoding"] = "UTF8"
 	c.RuntimeParams["standard_conforming_strings"] = "on"
@@ -92,7 +92,7 @@ func findPrimary(c *pgconn.Config, firstHost *atomic.Int64) {
 		if time.Since(began) >= silenceLimit {
 			firstHost.CompareAndSwap(first, first+1)
 		}
-		return pgconn.ValidateConnectTargetSessionAttrsReadWrite(ctx, pg)
+		return examine(ctx, pg)
 	}
 }
 

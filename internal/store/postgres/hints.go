@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // Listen implements lease.Store, on a connection of its own.
@@ -31,27 +29,14 @@ func (s *Store) listenOnce(ctx context.Context, hint func(name string)) (again b
 	}
 	defer conn.Release()
 
-	var pid uint32
-	if conn.QueryRow(ctx, "SELECT pg_backend_pid()").Scan(&pid) != nil {
-		return true
-	}
-	// A pooler invents the process id that it gives us. LISTEN would be deaf
-	// there, and would stay behind on a session that others share.
+	// Behind a pooler LISTEN would be deaf, and would stay behind on a session that others share.
 	pg := conn.Conn().PgConn()
-	if pid != pg.PID() {
+	if sessionOf(pg).pooled {
 		return false
 	}
-	pg.CustomData()[hintKey] = hint
+	sessionOf(pg).hint = hint
 	for _, err = conn.Exec(ctx, "LISTEN leasesvc"); err == nil; {
 		err = pg.WaitForNotification(ctx)
 	}
 	return true
-}
-
-const hintKey = "hint"
-
-func passHint(pg *pgconn.PgConn, n *pgconn.Notification) {
-	if hint, listening := pg.CustomData()[hintKey].(func(string)); listening {
-		hint(n.Payload)
-	}
 }

@@ -78,7 +78,7 @@ func (s *Store) Prunable(ctx context.Context, limit int, within time.Duration) (
 	b.Queue(`SELECT array_agg(name) FILTER (WHERE due), bool_or(NOT due) IS TRUE FROM (
 			SELECT name, prune_at <= leasesvc.clock() AS due FROM leasesvc.marks
 			WHERE prune_at <= leasesvc.clock() + $1::interval ORDER BY prune_at LIMIT $2
-		) next`, interval(within), limit).QueryRow(scanInto(&names, &soon))
+		) next`, within, limit).QueryRow(scanInto(&names, &soon))
 	err = s.sendRepeatable(ctx, &b)
 	return names, soon, err
 }

@@ -35,7 +35,7 @@ func (s *Store) Queues(ctx context.Context, names []string) (queues [][]rules.Ca
 type join struct {
 	N        int      `json:"n"`
 	Name     string   `json:"name"`
-	Proof    bytea    `json:"proof"`
+	Proof    []byte   `json:"candidate"`
 	Holder   string   `json:"holder"`
 	Priority int      `json:"priority"`
 	Preempt  bool     `json:"preempt"`
@@ -46,7 +46,7 @@ type join struct {
 
 type leave struct {
 	Name   string   `json:"name"`
-	Proof  bytea    `json:"proof"`
+	Proof  []byte   `json:"candidate"`
 	Linger interval `json:"linger,omitzero"`
 }
 
@@ -67,7 +67,7 @@ func (s *Store) SyncQueue(ctx context.Context, q rules.QueueSync) (synced rules.
 	var b pgx.Batch
 	b.Queue(`SELECT * FROM leasesvc.sync_queue(server_id => $1, new_beat => $2, reset => $3, linger => $4, max_candidates => $5,
 			joins => $6, leaves => $7)`,
-		q.Server, q.Beat, q.Reset, interval(rules.Linger), rules.MaxCandidates, records(joins), records(leaves),
+		q.Server, q.Beat, q.Reset, rules.Linger, rules.MaxCandidates, records(joins), records(leaves),
 	).QueryRow(scanInto(&synced.LastBeat, &synced.NeedsResync, &synced.Refused))
 	err = s.send(ctx, &b)
 	return synced, err

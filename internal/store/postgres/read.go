@@ -7,19 +7,21 @@ import (
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/migrations"
 )
 
 // Read implements lease.Store.
 func (s *Store) Read(ctx context.Context, names []string) (snap rules.Snapshot, err error) {
-	var b pgx.Batch
-	s.queueRead(&b, names, &snap)
-	err = s.sendRepeatable(ctx, &b)
+	last := s.lastWrite.Load()
+	err = repeatable(func() error {
+		return s.query(ctx, scanSnapshot(&snap, names), "SELECT * FROM leasesvc.read(caller => ($1, $2, $3, $4), names => $5)",
+			migrations.Version, last.name, last.version, last.floor, names)
+	})
 	return snap, err
 }
 
-func (s *Store) queueRead(b *pgx.Batch, names []string, snap *rules.Snapshot) {
-	last := s.lastWrite.Load()
-	b.Queue("SELECT * FROM leasesvc.read(witness => ($1, $2, $3), names => $4)", last.name, last.version, last.floor, names).Query(func(rows pgx.Rows) error {
+func scanSnapshot(snap *rules.Snapshot, names []string) func(pgx.Rows) error {
+	return func(rows pgx.Rows) error {
 		snap.Rows = make([]rules.Row, len(names))
 		var n, priority zeronull.Int8
 		var stored storedRow
@@ -39,7 +41,7 @@ func (s *Store) queueRead(b *pgx.Batch, names []string, snap *rules.Snapshot) {
 			return nil
 		})
 		return err
-	})
+	}
 }
 
 // storedRow takes the columns of a lease, which are NULL if it has no row.

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/migrations"
 )
 
 // witness is a write that this server saw committed. A row's version only
@@ -17,16 +18,16 @@ type witness struct {
 	version, floor int64
 }
 
-func (s *Store) keepWitness(r *rules.Record, era rules.Era) {
-	s.lastWrite.Store(&witness{name: r.Name, version: r.Version, floor: era.Floor})
+func (s *Store) keepWitness(r *rules.Record, floor int64) {
+	s.lastWrite.Store(&witness{name: r.Name, version: r.Version, floor: floor})
 }
 
 // Recover implements lease.Store.
 func (s *Store) Recover(ctx context.Context, grace time.Duration, ifLost bool) (done bool, err error) {
 	last := s.lastWrite.Load()
 	var b pgx.Batch
-	b.Queue("SELECT leasesvc.recover(witness => ($1, $2, $3), if_lost => $4, grace => $5, floor_step => $6)",
-		last.name, last.version, last.floor, ifLost, interval(grace), rules.FloorStep).QueryRow(scanInto(&done))
+	b.Queue("SELECT leasesvc.recover(caller => ($1, $2, $3, $4), if_lost => $5, grace => $6, floor_step => $7)",
+		migrations.Version, last.name, last.version, last.floor, ifLost, grace, rules.FloorStep).QueryRow(scanInto(&done))
 	if err = s.send(ctx, &b); err == nil {
 		s.lastWrite.CompareAndSwap(last, &witness{})
 	}

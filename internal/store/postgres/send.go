@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,35 +22,53 @@ const (
 	deadlockDetected    = "40P01"
 )
 
-var beginCall = fmt.Sprintf("CALL leasesvc.begin_call(known_schema => %d)", migrations.Version)
-
 var errBroken = errors.New("the connection broke")
 
-// send runs a batch as one transaction. What it has scanned means nothing unless
-// it returns nil, since rows arrive before the commit.
+// query runs one call of read, swap or renew, which look after their own transactions.
+func (s *Store) query(ctx context.Context, scan func(pgx.Rows) error, statement string, args ...any) error {
+	return s.use(ctx, func(ctx context.Context, conn *pgx.Conn, session *session) error {
+		mode := pgx.QueryExecModeCacheStatement
+		if session.pooled {
+			mode = pgx.QueryExecModeSimpleProtocol
+		} else if !session.configured {
+			if _, err := conn.Exec(ctx, session.tag+"SELECT leasesvc.configure(is_local => false)"); err != nil {
+				return err
+			}
+			session.configured = true
+		}
+		rows, _ := conn.Query(ctx, session.tag+statement, append([]any{mode}, args...)...) // the rows have the error
+		defer rows.Close()
+		return scan(rows)
+	})
+}
+
+// send runs a batch as one transaction, in one simple-protocol message.
 func (s *Store) send(ctx context.Context, b *pgx.Batch) error {
+	return s.use(ctx, func(ctx context.Context, conn *pgx.Conn, session *session) error {
+		var whole pgx.Batch
+		whole.Queue(session.tag + "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+		whole.Queue("SELECT leasesvc.begin_call(known_schema => $1)", migrations.Version)
+		whole.QueuedQueries = append(whole.QueuedQueries, b.QueuedQueries...)
+		return conn.SendBatch(ctx, &whole).Close()
+	})
+}
+
+// use makes one call on a connection. What that has scanned means nothing unless use returns nil.
+func (s *Store) use(ctx context.Context, call func(context.Context, *pgx.Conn, *session) error) error {
 	conn, err := s.acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-
-	// The tag shows in pg_stat_activity. SKIP LOCKED and the comparison of versions
-	// must see the latest commit, whatever isolation the database has by default.
-	tag := "/* leasesvc " + rand.Text() + " */"
-	var whole pgx.Batch
-	whole.Queue(tag + "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-	whole.Queue(beginCall)
-	whole.QueuedQueries = append(whole.QueuedQueries, b.QueuedQueries...)
+	session := sessionOf(conn.Conn().PgConn())
+	session.warning = ""
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer time.AfterFunc(probeEvery, func() { cancel(s.probe(ctx, tag)) }).Stop()
-	notes := conn.Conn().PgConn().CustomData()
-	delete(notes, warningKey)
-	switch err = conn.SendBatch(ctx, &whole).Close(); {
-	case err == nil && notes[warningKey] != nil:
-		return fmt.Errorf("the commit may not be durable: Postgres warned: %s", notes[warningKey])
+	defer time.AfterFunc(probeEvery, func() { cancel(s.probe(ctx, session.tag)) }).Stop()
+	switch err = call(ctx, conn.Conn(), session); {
+	case err == nil && session.warning != "":
+		return fmt.Errorf("the commit may not be durable: Postgres warned: %s", session.warning)
 	case err == nil:
 		return nil
 	case conn.Conn().IsClosed(), codeOf(err) == readOnlyTransaction:
@@ -61,14 +78,18 @@ func (s *Store) send(ctx context.Context, b *pgx.Batch) error {
 	return classify(err)
 }
 
-// sendRepeatable is send for a batch that does no harm if it runs twice. If its
-// connection breaks, it gets another. Its scans must then start afresh.
-func (s *Store) sendRepeatable(ctx context.Context, b *pgx.Batch) error {
-	err := s.send(ctx, b)
-	if errors.Is(err, errBroken) && ctx.Err() == nil {
-		return s.send(ctx, b)
+// repeatable gives a second connection to a call that does no harm if it runs twice.
+func repeatable(call func() error) error {
+	err := call()
+	if errors.Is(err, errBroken) && !errors.Is(err, context.DeadlineExceeded) {
+		return call()
 	}
 	return err
+}
+
+// sendRepeatable is send for such a batch. Its scans must start afresh each time.
+func (s *Store) sendRepeatable(ctx context.Context, b *pgx.Batch) error {
+	return repeatable(func() error { return s.send(ctx, b) })
 }
 
 // selectAll returns the rows of one query.
@@ -95,14 +116,6 @@ func (s *Store) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 			return conn, err
 		}
 		time.Sleep(100 * time.Millisecond)
-	}
-}
-
-const warningKey = "warning"
-
-func noteWarning(pg *pgconn.PgConn, n *pgconn.Notice) {
-	if n.SeverityUnlocalized == "WARNING" {
-		pg.CustomData()[warningKey] = n.Message
 	}
 }
 

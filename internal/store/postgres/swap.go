@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/migrations"
 )
 
 // write is the type leasesvc.write. A field that is left out is NULL there.
@@ -24,10 +25,10 @@ type write struct {
 	AcquiredAt  time.Time `json:"acquired_at,omitzero"`
 	ExpiresAt   time.Time `json:"expires_at,omitzero"`
 	WrittenAt   time.Time `json:"written_at"`
-	State       bytea     `json:"state"`
+	State       []byte    `json:"state"`
 	AttentionAt time.Time `json:"attention_at,omitzero"`
 	Scheduled   bool      `json:"scheduled"`
-	RenewableBy bytea     `json:"renewable_by,omitzero"`
+	RenewableBy []byte    `json:"renewable_by,omitzero"`
 	TTL         interval  `json:"ttl,omitzero"`
 
 	Queue string `json:"queue"`
@@ -39,16 +40,16 @@ type write struct {
 }
 
 type claim struct {
-	Proof    bytea `json:"claim"`
-	Priority int   `json:"priority"`
-	Queued   bool  `json:"queued"`
-	Chosen   bool  `json:"chosen"`
+	Proof    []byte `json:"claim"`
+	Priority int    `json:"priority"`
+	Queued   bool   `json:"queued"`
+	Chosen   bool   `json:"chosen"`
 }
 
 type historyEntry struct {
-	Position int   `json:"position"`
-	Epoch    int64 `json:"epoch"`
-	Term     bytea `json:"term"`
+	Position int    `json:"position"`
+	Epoch    int64  `json:"epoch"`
+	Term     []byte `json:"term"`
 }
 
 type mark struct {
@@ -94,61 +95,23 @@ func (s *Store) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
 		}
 	}
 	var landed []int
-	var b pgx.Batch
 	last := s.lastWrite.Load()
-	b.Queue(`SELECT leasesvc.swap(witness => ($1, $2, $3), decided_at => $4, max_delay => $5, known_floor => $6, known_pruned => $7,
-			server_id => $8, writes => $9, followers => $10)`,
-		last.name, last.version, last.floor, swap.DecidedAt, interval(rules.MaxSwapDelay), swap.Era.Floor, swap.Era.Pruned,
-		swap.Server, records(writes), records(followers),
-	).QueryRow(scanInto(&landed))
-	if err := s.send(ctx, &b); err != nil {
+	err := s.query(ctx, func(rows pgx.Rows) (err error) {
+		landed, err = pgx.CollectOneRow(rows, pgx.RowTo[[]int])
+		return err
+	}, `CALL leasesvc.swap(caller => ($1, $2, $3, $4), decided_at => $5, max_delay => $6, known_floor => $7,
+			known_pruned => $8, server_id => $9, writes => $10, followers => $11)`,
+		migrations.Version, last.name, last.version, last.floor, swap.DecidedAt, rules.MaxSwapDelay, swap.Era.Floor,
+		swap.Era.Pruned, swap.Server, records(writes), records(followers))
+	if err != nil {
 		return nil, err
 	}
 	if len(landed) > 0 && !swap.Writes[landed[0]].Delete {
-		s.keepWitness(swap.Writes[landed[0]].Record, swap.Era)
+		s.keepWitness(swap.Writes[landed[0]].Record, swap.Era.Floor)
 	}
-	return flags(len(swap.Writes), landed), nil
-}
-
-type renewal struct {
-	N     int      `json:"n"`
-	Name  string   `json:"name"`
-	Proof bytea    `json:"proof"`
-	Epoch int64    `json:"epoch,omitzero"`
-	TTL   interval `json:"ttl,omitzero"`
-}
-
-// Renew implements lease.Store.
-func (s *Store) Renew(ctx context.Context, plain []rules.PlainRenewal) (_ []bool, after rules.Snapshot, _ error) {
-	renewals, names := make([]renewal, len(plain)), make([]string, len(plain))
-	for n, r := range plain {
-		renewals[n], names[n] = renewal{N: n, Name: r.Name, Proof: r.Proof[:], Epoch: r.Epoch, TTL: interval(r.TTL)}, r.Name
+	all := make([]bool, len(swap.Writes))
+	for _, n := range landed {
+		all[n] = true
 	}
-	var landed []int
-	var b pgx.Batch
-	last := s.lastWrite.Load()
-	b.Queue("SELECT leasesvc.renew(witness => ($1, $2, $3), renewals => $4)", last.name, last.version, last.floor, records(renewals)).
-		QueryRow(scanInto(&landed))
-	// This pair commits the message's own transaction early. Postgres would otherwise
-	// keep the locks for as long as a frozen server failed to take a long answer.
-	b.Queue("BEGIN")
-	b.Queue("COMMIT")
-	b.Queue(beginCall)
-	s.queueRead(&b, names, &after)
-	if err := s.sendRepeatable(ctx, &b); err != nil {
-		return nil, after, err
-	}
-	if len(landed) > 0 && !after.HistoryLost {
-		s.keepWitness(after.Rows[landed[0]].Record, after.Era)
-	}
-	return flags(len(plain), landed), after, nil
-}
-
-// flags returns n of them, with those at the positions set.
-func flags(n int, positions []int) []bool {
-	all := make([]bool, n)
-	for _, i := range positions {
-		all[i] = true
-	}
-	return all
+	return all, nil
 }

@@ -1,10 +1,8 @@
 package postgres
 
 import (
-	"database/sql/driver"
-	"encoding/hex"
 	"encoding/json"
-	"strconv"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,19 +22,12 @@ func records[T any](list []T) any {
 	return string(text)
 }
 
-// bytea is bytes within records.
-type bytea []byte
-
-func (b bytea) MarshalText() ([]byte, error) { return hex.AppendEncode([]byte(`\x`), b), nil }
-
-// interval is a duration, as an argument or within records. It has no days, whose length depends on the time zone.
+// interval is a duration within records. It has no days, whose length depends on the time zone.
 type interval time.Duration
 
-func (i interval) String() string {
-	return strconv.FormatInt(time.Duration(i).Microseconds(), 10) + " microseconds"
+func (i interval) MarshalText() ([]byte, error) {
+	return fmt.Appendf(nil, "%d us", time.Duration(i).Microseconds()), nil
 }
-func (i interval) MarshalText() ([]byte, error) { return []byte(i.String()), nil }
-func (i interval) Value() (driver.Value, error) { return i.String(), nil }
 
 // orZero scans NULL as the zero time.
 func orZero(t *time.Time) *zeronull.Timestamptz { return (*zeronull.Timestamptz)(t) }

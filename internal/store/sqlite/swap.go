@@ -17,15 +17,13 @@ func (s *Store) Swap(ctx context.Context, swap rules.Swap) (landed []bool, err e
 }
 
 // Renew implements lease.Store.
-func (s *Store) Renew(ctx context.Context, renewals []rules.PlainRenewal) (landed []bool, after rules.Snapshot, err error) {
+func (s *Store) Renew(ctx context.Context, renewals []rules.PlainRenewal) (renewed []*rules.Record, err error) {
 	err = transact(ctx, s.writer, func(t *tx) {
-		after.Clock, after.Era = t.clock(), t.era()
 		for _, r := range renewals {
-			landed = append(landed, r.Apply(t, t.clock()))
-			after.Rows = append(after.Rows, rules.Row{Record: t.Record(r.Name)})
+			renewed = append(renewed, r.Apply(t, t.clock()))
 		}
 	})
-	return landed, after, err
+	return renewed, err
 }
 
 // Put implements rules.Tables.

@@ -23,11 +23,11 @@ func (s *subject) renewal(name string) rules.PlainRenewal {
 	return rules.PlainRenewal{Name: s.prefix + name, Proof: rules.ProofOf("secret")}
 }
 
-func (s *subject) renew(renewals ...rules.PlainRenewal) ([]bool, rules.Snapshot) {
+func (s *subject) renew(renewals ...rules.PlainRenewal) []*rules.Record {
 	s.Helper()
-	landed, after, err := s.store.Renew(s.Context(), renewals)
+	renewed, err := s.store.Renew(s.Context(), renewals)
 	s.must(err)
-	return landed, after
+	return renewed
 }
 
 func plainRenewalsExtend(s *subject) {
@@ -38,15 +38,16 @@ func plainRenewalsExtend(s *subject) {
 
 	exact := s.renewal("unconfirmed")
 	exact.Epoch, exact.TTL = 1, time.Hour
-	landed, after := s.renew(s.renewal("unknown"), exact, s.renewal("shortened"))
-	equal(s, "landed", landed, []bool{false, true, true})
-	r := after.Rows[1].Record
+	renewed := s.renew(s.renewal("unknown"), exact, s.renewal("shortened"))
+	equal(s, "landed", []bool{renewed[0] != nil, renewed[1] != nil, renewed[2] != nil}, []bool{false, true, true})
+	r := renewed[1]
 	stored, _ := s.read("unconfirmed")
 	equal(s, "the row that came back", columns(r), columns(stored.Record))
+	equal(s, "its state", r.AppendState(nil), stored.Record.AppendState(nil))
 	equal(s, "counted from after the call began", r.WrittenAt.Before(snap.Clock), false)
 	equal(s, "times", []time.Time{r.AcquiredAt, r.ExpiresAt}, []time.Time{before.Record.AcquiredAt, r.WrittenAt.Add(time.Hour)})
 	equal(s, "version, value and unconfirmed", []any{r.Version, r.Term.Value, r.Term.Unconfirmed()}, []any{int64(2), "kept", false})
-	equal(s, "an expiry that was promised before", after.Rows[2].Record.ExpiresAt, promised)
+	equal(s, "an expiry that was promised before", renewed[2].ExpiresAt, promised)
 }
 
 func plainRenewalsMiss(s *subject) {
@@ -78,9 +79,9 @@ func plainRenewalsMiss(s *subject) {
 		renewal := s.renewal(name)
 		spoil(name, &renewal)
 		before, _ := s.read(name)
-		landed, after := s.renew(renewal)
-		equal(s, name+": landed", landed[0], false)
-		equal(s, name+": the row", columns(after.Rows[0].Record), columns(before.Record))
+		equal(s, name+": renewed", s.renew(renewal)[0], nil)
+		after, _ := s.read(name)
+		equal(s, name+": the row", columns(after.Record), columns(before.Record))
 	}
 }
 
