@@ -147,10 +147,7 @@ func (a *acquisition) worthAskingAgain(refusal error) bool {
 
 func (a *acquisition) request(out *Grant, waitLong bool) *request {
 	o := &a.options
-	wait := waitLeft(o.Wait, a.retrier.began)
-	if !waitLong {
-		wait = min(wait, firstWait)
-	}
+	wait := waitLeft(o.Wait, a.retrier.began, waitLong)
 	f := make(fields, 0, 4).
 		text("secret", string(a.secret)).
 		text("holder", o.Holder).

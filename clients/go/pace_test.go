@@ -164,3 +164,12 @@ func TestWithOneServerAQuietWaitCostsAFewRequestsAMinute(t *testing.T) {
 		}
 	})
 }
+
+func TestAWatchSentDownADeadConnectionIsSoonRepeated(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold("job", ttl)
+		client, _ := w.client(when(first("job"), (*exchange).hang))
+		must(client.Watch(w.Context(), "job", "", time.Minute))
+		wantBetween(w, "answered", w.elapsed(), 0, 4*time.Second)
+	})
+}

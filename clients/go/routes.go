@@ -103,10 +103,10 @@ func (c *Client) Watch(ctx context.Context, name, cursor string, wait time.Durat
 	if wait < 0 || wait > longestWatch {
 		return Lease{}, r.subject.label(invalid("wait", "must be from 0 to 60s"))
 	}
-	for {
+	for answered := false; ; answered = true {
 		lease = Lease{}
 		err = r.callEach(ctx, func() *request {
-			left := waitLeft(wait, r.began)
+			left := waitLeft(wait, r.began, answered && r.tries == 0)
 			req := get(leasePath(name), fields{}.text("cursor", cursor).duration("wait", left), intoLease(&lease, name))
 			req.wait = left
 			return req
@@ -120,12 +120,16 @@ func (c *Client) Watch(ctx context.Context, name, cursor string, wait time.Durat
 }
 
 // waitLeft is the part of a wait that the next request asks for. It never
-// falls to zero, which would change the meaning of the other fields.
-func waitLeft(wait time.Duration, began time.Time) time.Duration {
+// falls to zero, which would change the meaning of the other fields. It is
+// long only if the last try was answered: see firstWait.
+func waitLeft(wait time.Duration, began time.Time, long bool) time.Duration {
 	if wait == 0 {
 		return 0
 	}
 	left := min(max(wait-time.Since(began), time.Millisecond), longestWait)
+	if !long {
+		left = min(left, firstWait)
+	}
 	return (left + time.Millisecond - 1).Truncate(time.Millisecond)
 }
 
