@@ -5,17 +5,19 @@ import os
 import threading
 import time
 import unittest
+from email import message_from_string
 from unittest import mock
 
 import leasesvc
-from leasesvc import _wire
+from leasesvc._http import Connections
+from leasesvc._wire import Response
 
 URL = os.environ["LEASESVC_URL"]
 
 
 def problem(status, code):
     body = json.dumps({"status": status, "code": code, "detail": "No."})
-    return _wire.Response(f"HTTP/1.1 {status} No\r\nContent-Type: application/problem+json\r\n\r\n{body}".encode())
+    return Response(status, message_from_string("Content-Type: application/problem+json"), body.encode())
 
 
 class Scene(unittest.TestCase):
@@ -25,18 +27,21 @@ class Scene(unittest.TestCase):
         self.answers = {}  # for a route, replies to give in place of the server's
         self.delays = {}  # for a route, how far the clock moves while its reply is on the way
         self.skew = 0  # moves the wall clock and no timer, as a suspended machine does
-        real_send, real_time = _wire.send, time.time
+        real_send, real_time = Connections.send, time.time
 
-        async def send(url, request, key, tls):
+        def send(connections, stop, request, key, timeout):
             route = request.route.path.rpartition("/")[2]
             if route != "healthz":
                 self.sent.append((route, json.loads(request.body or "{}"), key))
             answers = self.answers.get(route)
-            response = answers.pop(0) if answers else await real_send(url, request, key, tls)
+            response = answers.pop(0) if answers else real_send(connections, stop, request, key, timeout)
             self.skew += self.delays.get(route, 0)
             return response
 
-        for patch in mock.patch.object(_wire, "send", send), mock.patch("time.time", lambda: real_time() + self.skew):
+        for patch in (
+            mock.patch.object(Connections, "send", send),
+            mock.patch("time.time", lambda: real_time() + self.skew),
+        ):
             patch.start()
             self.addCleanup(patch.stop)
 

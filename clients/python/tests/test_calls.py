@@ -63,7 +63,7 @@ class Calls(Scene):
             self.assertRaisesRegex(LeaseError, "urls", leasesvc.Client, urls)
         self.assertRaisesRegex(LeaseError, "api_key", leasesvc.Client, [URL], api_key="two\nlines")
         self.assertEqual(self.sent, [])
-        self.assertRaisesRegex(LeaseError, "onse. It is misspelt", self.client.acquire, self.name, onse=True)
+        self.assertRaisesRegex(LeaseError, '"onse" is unknown', self.client.acquire, self.name, onse=True)
 
     def test_a_wait_is_asked_for_25_seconds_at_a_time_under_one_secret(self):
         self.answers["acquire"] = [problem(409, "held")] * 2
@@ -77,3 +77,7 @@ class Calls(Scene):
         self.delays["acquire"] = 60
         self.assertRaises(LeaseError, client.acquire, self.name, wait="1h")
         self.assertEqual([key for _, _, key in self.sent[:3]], ["old", "old", "new"])
+
+    def test_a_url_with_a_wrong_path_is_passed_over(self):
+        self.assertEqual(leasesvc.Client([URL + "/wrong", URL]).acquire(self.name)["epoch"], 1)
+        self.assertRaisesRegex(LeaseError, "URL is wrong", next, leasesvc.Client([URL + "/wrong"]).observe(self.name))

@@ -3,10 +3,11 @@ import os
 import sys
 import threading
 import warnings
+from unittest import mock
 
 import leasesvc
 from leasesvc import LeaseError, LostError
-from leasesvc._call import Call
+from leasesvc._timing import renewal_pace
 from support import Scene, problem
 
 
@@ -26,12 +27,15 @@ class Plain(Scene):
         helper.join(30)
         self.assertEqual((helper.is_alive(), term.lost.is_set()), (False, True))
 
-    def test_after_slow_answers_a_third_renewal_still_has_time_to_land(self):
-        self.delays["sweep"] = 6
-        self.client.sweep()
-        renewal = Call(self.client._transport, None, ttl=30, renewing=True)
-        first, renewal._unanswered = renewal._patience(), 1
-        self.assertEqual((first, renewal._patience()), (7.5, 3))
+    def test_renewals_end_with_the_block_though_a_signal_prevents_the_release(self):
+        hold = self.lease()
+        hold.__enter__()
+        with mock.patch("leasesvc._hold.Task", side_effect=KeyboardInterrupt):
+            self.assertRaises(KeyboardInterrupt, hold.__exit__, None, None, None)
+        self.spin_until(lambda: threading.active_count() == 1)
+
+    def test_a_third_renewal_still_has_time_to_land(self):
+        self.assertEqual(renewal_pace(30), (7.5, 3))
 
     def test_time_counts_from_the_send(self):
         self.delays["acquire"] = 500

@@ -1,25 +1,37 @@
 """Getting one answer from a set of servers, any of which may be slow, frozen or gone."""
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 from . import _timing as timing
 from . import _wire as wire
-from ._background import cancel_all
-from ._errors import LeaseError, UnavailableError, report
-from ._transport import Answer, Transport, Try
+from ._errors import LeaseError, UnavailableError, report, unavailable
+from ._task import Stop, Stopped, Task
+from ._transport import Answer, Transport
 
-Build = Callable[[int, int], wire.Request]
-"""Makes each try anew, and is told how many were sent and how many have failed."""
+Build = Callable[[int], wire.Request]
+"""Makes each try anew, and is told how many were sent."""
+
+
+class _Try:
+    """One sending of a request. Its times are readings of the monotonic clock."""
+
+    def __init__(self, transport: Transport, request: wire.Request) -> None:
+        self.request, self.server, self.began = request, transport.current, time.monotonic()
+        self.due = self.began + request.wait
+        # With no other server to go to, silence matters only once the answer is due.
+        self.watched_from = (self.began if len(transport.servers) > 1 else self.due) + timing.PROBE_EVERY
+        self.task = Task(lambda stop: transport.exchange(stop, self.server, request))
 
 
 class Call:
     """Repeats a request until a server answers it, or an outage has lasted for `retry_for` and `waiting` is over.
 
-    An unanswered try stays open while another is sent, and the first answer wins.
-    `ttl` is that of the term which the call is about, since one silent try must not use it up.
+    An unanswered try stays open while another is sent, and the first answer wins. With `on_early_answer`, an answer
+    that overtakes a later try goes there, and the call goes on for that try's.
+    `ttl` is that of the term which the call is about, since pauses must not use it up.
     """
 
     def __init__(
@@ -28,75 +40,103 @@ class Call:
         request: wire.Request | Build,
         *,
         ttl: float = math.inf,
+        pace: timing.Pace | None = None,
         retry_for: float | None = None,
         waiting: Callable[[], bool] = lambda: False,
-        renewing: bool = False,
+        on_early_answer: Callable[[Answer], None] | None = None,
         on_error: Callable[[Exception], object] | None = None,
     ) -> None:
         self._transport, self._request, self._ttl = transport, request, ttl
+        self._pace = pace or timing.call_pace(ttl)
         self._retry_for = transport.retry_for if retry_for is None else retry_for
-        self._waiting, self._renewing, self._on_error = waiting, renewing, on_error
-        self._outcomes: asyncio.Queue[tuple[Try, Answer | Exception]] = asyncio.Queue()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._live: set[Try] = set()  # the unanswered tries whose servers have not fallen silent
-        self._tries = self._faults = self._unanswered = self._unsupported = 0
+        self._waiting, self._on_early_answer, self._on_error = waiting, on_early_answer, on_error
+        self._open: list[_Try] = []
+        self._live: set[_Try] = set()  # the open tries whose servers have not fallen silent
+        self._probes: list[Task[Any]] = []
+        self._tries = self._faults = self._unanswered = self._misrouted = 0
         self._outage: timing.Instant | None = None
         self._key_refused: timing.Instant | None = None
 
-    async def run(self) -> Answer:
+    def run(self, stop: Stop) -> Answer:
+        stop.check()
         self._send()
         try:
             while True:
-                match await self._next_outcome():
-                    case None if self._latest in self._live:
-                        self._overdue()
-                    case None:
-                        self._send()
-                    case _, Answer() as answer:
+                stop.wait(*(sent.task for sent in self._open), timeout=self._time_to_next_step())
+                for sent in self._open.copy():
+                    if not sent.task.ended.done():
+                        self._watch(sent)
+                    elif answer := self._receive(sent):
                         return answer
-                    case sent, LeaseError() as error if self._another_try_may_help(error):
-                        self._fail(sent, error)
-                    case _, Exception() as error:
-                        raise error
-        except asyncio.CancelledError:
+                if time.monotonic() >= self._next_try:
+                    self._send_again()
+        except Stopped:
             # A caller with a short deadline must move on too, or each of its calls would go to the same frozen server.
-            if not self._renewing and not self._latest.probed:
+            if not self._on_early_answer and self._latest.server.heard_at < self._latest.began:
                 self._transport.leave(self._latest.server)
             raise
         finally:
-            await cancel_all(*self._tasks)
+            for task in self._probes + [sent.task for sent in self._open]:
+                task.cancel()
+
+    def _time_to_next_step(self) -> float:
+        now = time.monotonic()
+        watches = [max(sent.watched_from - now, timing.HEALTH_CHECK) for sent in self._open]
+        return min([self._next_try - now, *watches])
 
     def _send(self) -> None:
-        request = self._request(self._tries, self._faults) if callable(self._request) else self._request
-        sent = self._latest = Try(request, self._transport.current)
+        request = self._request(self._tries) if callable(self._request) else self._request
+        if self._tries:
+            self._transport.current.connections.close_idle()  # they may be as dead as the last try's
+        sent = self._latest = _Try(self._transport, request)
         self._tries += 1
+        self._open.append(sent)
         self._live.add(sent)
-        task = asyncio.create_task(
-            self._transport.make(sent, lambda outcome: self._outcomes.put_nowait((sent, outcome)))
-        )
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        self._next_try: float | None = time.monotonic() + request.wait + self._patience()
+        self._next_try = sent.due + (self._pace.later if self._unanswered else self._pace.second)
 
-    async def _next_outcome(self) -> tuple[Try, Answer | Exception] | None:
-        """Returns nothing when the next try is due. It avoids wait_for, which can swallow a cancellation."""
-        taking = asyncio.create_task(self._outcomes.get())
+    def _send_again(self) -> None:
+        """Follows the pause after a fault, or a try that is still unanswered."""
+        if self._latest in self._live:
+            # The second try stays, since on a slow database two servers would make each other's writes fail.
+            if self._unanswered:
+                self._transport.leave(self._latest.server)
+            self._unanswered += 1
+            self._next_try = math.inf
+            if not self._may_retry():
+                return
+        self._send()
+
+    def _watch(self, sent: _Try) -> None:
+        """Counts a silent server as a fault. Its try may still be answered, unless it is a long wait."""
+        now = time.monotonic()
+        expired = now > sent.due + timing.ANSWER_LIMIT
+        if expired or sent.server.silent_at > sent.watched_from:
+            if expired or sent.request.wait > timing.FIRST_WAIT:
+                sent.task.cancel()
+                self._open.remove(sent)
+            self._fail(sent, unavailable(sent.request.route.name, f"{sent.server.url} stopped answering"))
+        elif now >= sent.watched_from and (probe := sent.server.probe_if_due()):
+            self._probes = [*(task for task in self._probes if not task.ended.done()), probe]
+
+    def _receive(self, sent: _Try) -> Answer | None:
+        """Takes in a try's outcome, and returns the answer if that ends the call."""
+        self._open.remove(sent)
         try:
-            await asyncio.wait([taking], timeout=self._next_try and self._next_try - time.monotonic())
-        finally:
-            await cancel_all(taking)
-        return None if taking.cancelled() else taking.result()
+            answer = sent.task.result()
+        except LeaseError as error:
+            if not self._another_try_may_help(error):
+                raise
+            self._fail(sent, error)
+            return None
+        self._live.discard(sent)
+        answer.overtaken = sum(other.began > sent.began for other in self._live)
+        if not (answer.overtaken and self._on_early_answer):
+            return answer
+        self._on_early_answer(answer)
+        self._unanswered, self._next_try = 0, time.monotonic() + self._pace.second
+        return None
 
-    def _overdue(self) -> None:
-        # A live server gets the second try too. On a slow database, two servers would make each other's writes fail.
-        if self._unanswered or not self._latest.probed:
-            self._transport.leave(self._latest.server)
-        self._unanswered += 1
-        self._next_try = None
-        if self._may_retry():
-            self._send()
-
-    def _fail(self, sent: Try, error: LeaseError) -> None:
+    def _fail(self, sent: _Try, error: LeaseError) -> None:
         if sent not in self._live:
             return  # its server's silence was counted already
         self._live.remove(sent)
@@ -107,14 +147,14 @@ class Call:
                 self._next_try = time.monotonic() + self._pause_after(error)
             report(self._on_error, error)
         elif self._live:
-            self._next_try = None
+            self._next_try = math.inf
         else:
             raise error
 
     def _another_try_may_help(self, error: LeaseError) -> bool:
         if error.code == "unsupported":
-            self._unsupported += 1
-            return self._unsupported < len(self._transport.urls)  # the next may be newer
+            self._misrouted += 1
+            return self._misrouted < len(self._transport.servers)  # the next URL may be right
         if error.status != 401:
             return isinstance(error, UnavailableError) and error.code != "recovering"
         # The key is read again. One that has worked may be in the middle of its rotation.
@@ -126,21 +166,10 @@ class Call:
     def _may_retry(self) -> bool:
         """Holds at least until every server has had a try."""
         self._outage = self._outage or timing.Instant()
-        return self._tries < len(self._transport.urls) or self._waiting() or self._outage.age() < self._retry_for
-
-    def _patience(self) -> float:
-        """How long a try goes unanswered before another is sent."""
-        ttl, slowness = self._ttl, self._transport.slowness
-        if self._renewing:
-            if not self._unanswered:  # nobody waits for a renewal, so its first try gets the time of the slowest write
-                return min(timing.SLOWEST_WRITE * 1.25, ttl / 4)
-            # A tenth of the TTL leaves a third try, on another server, as long to succeed in.
-            return min(max(timing.SECOND_TRY, slowness * 1.25), ttl / 10)
-        gap = max(min(timing.SECOND_TRY, ttl / 4), min(slowness * 2.5, ttl / 2))
-        return gap * 1.75 ** min(self._unanswered, 5)
+        return self._tries < len(self._transport.servers) or self._waiting() or self._outage.age() < self._retry_for
 
     def _pause_after(self, error: LeaseError) -> float:
         """There is no pause until every server has failed."""
-        rounds = self._faults // len(self._transport.urls)
+        rounds = self._faults // len(self._transport.servers)
         asked = min(error.retry_after or 0, 2) if error.code == "overloaded" else 0
         return rounds and min(timing.backoff(rounds) + asked, self._ttl * timing.RETRY_WITHIN)

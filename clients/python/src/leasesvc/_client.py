@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import asyncio
 import builtins
+import functools
 import itertools
 import logging
 import math
@@ -14,10 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from . import _timing as timing
 from . import _wire as wire
 from ._acquire import Acquisition
-from ._background import Background
 from ._call import Call
 from ._errors import LeaseError, LostError, error_for, invalid, report
 from ._hold import Hold, finished
+from ._task import Stop, Task
 from ._term import Term
 from ._transport import Transport
 from ._types import Duration, EndedTerm, Grant, Lease, Options, Output, Page
@@ -33,6 +34,7 @@ class Client:
 
     `urls` are servers that share one database. If `api_key` is a function, it is called for the first request
     and again after a server refuses the key. `retry_for` is how long a call outlasts an outage.
+    The variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY are read when the client is made.
     """
 
     def __init__(
@@ -88,24 +90,24 @@ class Client:
         """Yields the lease once it exists, and whenever its epoch, state or value has changed. It outlasts outages."""
         last = None
         while True:
-            yield (last := Background(self._next_change(name, last, on_error)).result())
+            yield (last := Task(functools.partial(self._next_change, name, last, on_error)).result())
 
     async def observe_async(
         self, name: str, on_error: Callable[[Exception], object] | None = None
     ) -> AsyncIterator[Lease]:
         last = None
         while True:
-            yield (last := await Background(self._next_change(name, last, on_error)).result_async())
+            yield (last := await Task(functools.partial(self._next_change, name, last, on_error)).result_async())
 
-    async def _next_change(
-        self, name: str, last: Lease | None, on_error: Callable[[Exception], object] | None
+    def _next_change(
+        self, name: str, last: Lease | None, on_error: Callable[[Exception], object] | None, stop: Stop
     ) -> Lease:
         cursor, idle = last["cursor"] if last else "", itertools.count(1)
         while True:
             asked, wait = timing.Instant(), timing.LONGEST_WAIT
             request = wire.get(wire.about(name), {"wait": wait, "cursor": cursor or None}, wire.is_lease(name), wait)
             try:
-                lease: Lease = (await Call(self._transport, request, retry_for=math.inf, on_error=on_error).run()).reply
+                lease: Lease = Call(self._transport, request, retry_for=math.inf, on_error=on_error).run(stop).reply
                 if lease["cursor"] != cursor:
                     return lease
             except LeaseError as error:
@@ -116,13 +118,16 @@ class Client:
                     return {"name": name, "state": "free", "epoch": last["epoch"], "cursor": ""}
                 cursor = ""
             if asked.age() < timing.FIRST_WAIT:
-                await asyncio.sleep(timing.backoff(next(idle)))
+                stop.sleep(timing.backoff(next(idle)))
 
     def acquire(self, name: str, *, secret: str | None = None, **options: Unpack[Options]) -> Grant:
         """Begins a term, and leaves renewing and releasing to the caller. Most programs want `lease`."""
         acquisition = Acquisition(self._transport, name, options)
-        asking = acquisition.with_new_secret(acquisition.acquire) if secret is None else acquisition.acquire(secret)
-        return cast(Grant, Background(asking).result().reply)
+        if secret is None:
+            asking = Task(lambda stop: acquisition.with_new_secret(stop, acquisition.acquire))
+        else:
+            asking = Task(lambda stop: acquisition.acquire(stop, secret))
+        return cast(Grant, asking.result().reply)
 
     def renew(
         self,
@@ -259,7 +264,7 @@ class Client:
         return cast(Lease, self._call(wire.post(wire.about(name, route), fields, wire.is_lease(name))))
 
     def _call(self, request: wire.Request) -> Any:
-        return Background(Call(self._transport, request).run()).result().reply
+        return Task(Call(self._transport, request).run).result().reply
 
 
 def _for_campaign(options: Options) -> Options:

@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from ._acquire import Acquisition
-from ._background import Background
 from ._errors import LeaseError, LostError, UnavailableError
+from ._task import Stop, Task
 from ._term import Keeper, Term
 from ._transport import Transport
 from ._types import Options
@@ -38,15 +38,15 @@ class Hold:
         self._unused = [True]  # popping is atomic, so two threads cannot both enter
         self._keeper: Keeper
         self._cancelled_body = False
-        self._entered = False
+        self._granted = self._entered = False
 
     def __enter__(self) -> Term:
-        beginning = Background(self._begin(self._acquisition()))
+        begin = functools.partial(self._begin, self._acquisition())
         try:
-            beginning.result()
+            Task(begin).result()
             return self._enter()
         except BaseException as error:
-            if beginning.succeeded():
+            if self._granted:
                 with contextlib.suppress(LeaseError):
                     self._end(error).result()
             raise
@@ -64,13 +64,13 @@ class Hold:
             if task and not self._keeper.ended and not self._cancelled_body:
                 self._cancelled_body = task.cancel()
 
-        beginning = Background(self._begin(self._acquisition()))
+        begin = functools.partial(self._begin, self._acquisition())
         try:
-            await beginning.result_async()
+            await Task(begin).result_async()
             self._keeper.on_stop.append(lambda: loop.call_soon_threadsafe(cancel_body))
             return self._enter()
         except BaseException as error:
-            if beginning.succeeded():
+            if self._granted:
                 with contextlib.suppress(LeaseError):
                     await self._end(error).result_async()
             raise
@@ -118,10 +118,11 @@ class Hold:
             options["holder"] = f"{socket.gethostname():.180}:{os.getpid()}"
         return Acquisition(self._transport, self._name, options)
 
-    async def _begin(self, acquisition: Acquisition) -> None:
+    def _begin(self, acquisition: Acquisition, stop: Stop) -> None:
         """Renewals start at once, since a blocked event loop may be slow to hear of the grant."""
-        self._keeper = Keeper(self._transport, await acquisition.begin(), self._options.get("on_error"))
-        self._keeping = Background(self._keeper.keep())
+        self._keeper = Keeper(self._transport, acquisition.begin(stop), self._options.get("on_error"))
+        self._keeping = Task(self._keeper.keep)
+        self._granted = True
 
     def _enter(self) -> Term:
         term = Term(self._keeper)
@@ -133,21 +134,22 @@ class Hold:
         """Many jobs say that they have succeeded by `sys.exit(0)`. A leader's exit must not give way to a loss."""
         return None if isinstance(error, SystemExit) and error.code in (0, None) and not self._leader else error
 
-    def _end(self, error: BaseException | None) -> Background[None]:
+    def _end(self, error: BaseException | None) -> Task[None]:
         self._keeper.end()
-        self._keeping.cancel()
         failure = None
         if isinstance(error, Exception):
             failure = "the work raised an error"
         elif error is not None and (not self._leader or self._options.get("once")):
             failure = "the work was interrupted"  # with `once`, stepping down must not count as done
 
-        async def release() -> None:
-            with contextlib.suppress(asyncio.CancelledError):
-                await self._keeping.result_async()
-            await (self._keeper.release(failure) if self._entered else self._keeper.hand_back())
+        def release(_: Stop) -> None:
+            self._keeping.cancel()
+            if self._entered:
+                self._keeper.release(failure)
+            else:
+                self._keeper.hand_back()
 
-        return Background(release(), shielded=True)
+        return Task(release)
 
     @contextlib.contextmanager
     def _reporting(self, error: BaseException | None) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """Keeping a term while its work runs, and releasing it with the outcome."""
 
-import asyncio
 import math
 import os
 import threading
@@ -9,9 +8,9 @@ from typing import Any, cast
 
 from . import _timing as timing
 from . import _wire as wire
-from ._background import Background, cancel_all
 from ._call import Call
 from ._errors import LeaseError, LostError, UnreleasedError, report
+from ._task import Stop, Task
 from ._transport import Answer, Transport
 from ._types import Lease
 
@@ -70,48 +69,53 @@ class Keeper:
         for notify in self.on_stop:
             notify()
 
-    async def keep(self) -> None:
-        """Runs until it is cancelled. The clocks are watched apart from the renewals, so no request delays that."""
-        renewing = asyncio.create_task(self._keep_renewing())
+    def keep(self, stop: Stop) -> None:
+        """Runs until the term ends. The clocks are watched apart from the renewals, so no request delays that."""
+        renewing = Task(self._keep_renewing)
         try:
-            while not self.loss():  # noqa: ASYNC110, as only the clocks can tell of a suspend
-                await asyncio.sleep(min(self.until(timing.STOP_WORK_AT), timing.CLOCK_CHECK))
-            await renewing  # the work may clean up under the lease
+            while not (self.loss() or self.ended):
+                stop.sleep(min(self.until(timing.STOP_WORK_AT), timing.CLOCK_CHECK))
+            stop.wait(renewing)  # the work may clean up under the lease
         finally:
-            await cancel_all(renewing)
+            renewing.cancel()
 
-    async def _keep_renewing(self) -> None:
+    def _keep_renewing(self, stop: Stop) -> None:
         def on_error(error: Exception) -> None:
             self._last_fault = error
             report(self._on_error, error)
 
-        while not self.over:
+        while not (self.over or self.ended):  # a signal may keep the release from ever stopping this
             if (due := self.until(timing.RENEW_AT)) > 0:
-                await asyncio.sleep(min(due, timing.CLOCK_CHECK))
+                stop.sleep(min(due, timing.CLOCK_CHECK))
                 continue
             try:
-                await self.renew({}, renewing=True, retry_for=math.inf, on_error=on_error)
+                # A second try that is still open when the first is answered serves as the next renewal.
+                self.renew(stop, {}, retry_for=math.inf, on_early_answer=self._extend, on_error=on_error)
             except Exception as error:
                 if not isinstance(error, LostError):
                     on_error(error)
                 # A revoked term goes on asking, to learn if it is ended by force.
-                await asyncio.sleep(self._ttl * (timing.RENEW_AT if self._loss else timing.RETRY_WITHIN))
+                stop.sleep(self._ttl * (timing.RENEW_AT if self._loss else timing.RETRY_WITHIN))
 
-    async def renew(self, fields: dict[str, object], **how: Any) -> None:
+    def renew(self, stop: Stop, fields: dict[str, object], **how: Any) -> None:
         epoch = self.lease["epoch"]
         request = wire.renewal(self.lease["name"], self._secret, {**fields, "epoch": epoch})
         try:
-            answer = await Call(self._transport, request, ttl=self._ttl, **how).run()
+            self._extend(
+                Call(self._transport, request, ttl=self._ttl, pace=timing.renewal_pace(self._ttl), **how).run(stop)
+            )
         except LostError as error:
             # A revoked term lasts until it is released or expires.
             self.over |= not (error.lease and error.lease["state"] == "revoked" and error.lease["epoch"] == epoch)
             self._lose(error)
             raise
+
+    def _extend(self, answer: Answer) -> None:
         self.loss()  # an answer that comes too late does not undo a loss
         if answer.sent.steady > self._sent.steady:
             self._sent, self._last_fault = answer.sent, None
 
-    async def release(self, failure: str | None) -> None:
+    def release(self, failure: str | None) -> None:
         """The note of a failure holds no error's text, since others can read the history."""
         # The checkpoint goes along, since a revoked term can write it in no other way.
         result = {"exit_code": 0, "checkpoint": self.offered, **self.result}
@@ -122,24 +126,25 @@ class Keeper:
         if failure and not self.succeeded:
             result = {"note": failure, **result, "exit_code": result["exit_code"] or 1}
         if not self.over:
-            await self._release(result, failed=bool(failure))
+            self._release(result, failed=bool(failure))
 
-    async def hand_back(self) -> None:
+    def hand_back(self) -> None:
         """Releases a term whose work never began, so that its tick keeps the attempt."""
-        await self._release({"unstarted": True}, failed=False)
+        self._release({"unstarted": True}, failed=False)
 
-    async def _release(self, result: dict[str, object], failed: bool) -> None:
+    def _release(self, result: dict[str, object], failed: bool) -> None:
+        """Nothing stops a release, since the lease would stay held until it expires."""
         retry_for = min(timing.RELEASE_RETRY, max(self.until(1), timing.SECOND_TRY))
         try:
             request = wire.release(self.lease["name"], self._secret, result)
-            lease = (await Call(self._transport, request, ttl=self._ttl, retry_for=retry_for).run()).reply
+            lease = Call(self._transport, request, ttl=self._ttl, retry_for=retry_for).run(Stop()).reply
         except LostError as error:
             return self._lose(error)
         except Exception as error:
             bad = error.field if isinstance(error, LeaseError) else None
             if bad in ("note", "checkpoint") and result.get(bad) is not None:
                 # Bad text must not cost the work its success.
-                await self._release({**result, bad: None}, failed)
+                self._release({**result, bad: None}, failed)
                 if bad == "checkpoint":
                     raise
                 return report(self._on_error, error)
@@ -228,11 +233,11 @@ class Term:
         given = {"exit_code": exit_code, "note": note, "checkpoint": checkpoint}
         self._keeper.result.update({key: value for key, value in given.items() if value is not None})
 
-    def _offer(self, checkpoint: str) -> Background[None]:
+    def _offer(self, checkpoint: str) -> Task[None]:
         wire.check_text("checkpoint", checkpoint)  # a bad one must not take the place of a good one
         self._keeper.offered = checkpoint
         return self._change(checkpoint=checkpoint)
 
-    def _change(self, **fields: object) -> Background[None]:
+    def _change(self, **fields: object) -> Task[None]:
         self.check()
-        return Background(self._keeper.renew(fields))
+        return Task(lambda stop: self._keeper.renew(stop, fields))

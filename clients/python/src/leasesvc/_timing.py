@@ -7,6 +7,7 @@ import random
 import re
 import time
 from datetime import timedelta
+from typing import NamedTuple
 
 from ._errors import invalid
 
@@ -14,23 +15,21 @@ from ._errors import invalid
 ANSWER_LIMIT = 27.0
 # How long a try may go unanswered before another is sent beside it.
 SECOND_TRY = 2.5
-# The slowest write that a term with the default TTL outlasts.
-SLOWEST_WRITE = 6.0
-# How long one slow answer makes the client more patient.
-SLOWNESS_MEMORY = 30.0
+# The same for each later try. It puts the third after the slowest write at the default TTL.
+LATER_TRY = 4.5
 # Probes of /healthz tell a frozen server from a slow one, within 3 s.
 PROBE_EVERY = 0.9
 PROBE_LIMIT = 1.5
+# How often a call that waits looks at what the probes have found.
+HEALTH_CHECK = 0.1
+# How long a connection is kept unused. Load balancers drop one after 60 s.
+IDLE_LIMIT = 50.0
 # The most that one request waits. Proxies give a server up after 60 s.
 LONGEST_WAIT = 25.0
 # The most that a request waits until one is answered, since its connection may be dead.
 FIRST_WAIT = 1.0
 # A grant is confirmed after a longer wait than this, and has at least this long for it.
 CONFIRM_WITHIN = 5.0
-# How long a failing acquire may leave the choice of its tick to the server.
-TICK_DELAY = 3.0
-# The server takes a tick for current this long before it is due.
-EARLY_ALLOWANCE = 30.0
 # How long a release outlasts an outage while its term lasts.
 RELEASE_RETRY = 60.0
 # How long a call that gives up may spend on handing back what it has won.
@@ -69,6 +68,28 @@ def seconds(field: str, duration: object) -> float:
         meant = f'write "{duration:.0f}ms" if you mean milliseconds, or "{duration:.0f}s" if you do mean so long'
         raise invalid(field, f"is in seconds, and {duration:.0f} is {duration / _UNITS['h']:.1f} hours: {meant}")
     return duration
+
+
+class Pace(NamedTuple):
+    """How long a try goes unanswered before the second is sent, and before each later one."""
+
+    second: float
+    later: float
+
+
+def call_pace(ttl: float) -> Pace:
+    """One silent server must not use up a short TTL."""
+    return Pace(min(SECOND_TRY, ttl / 4), min(LATER_TRY, ttl / 4))
+
+
+def renewal_pace(ttl: float) -> Pace:
+    """Under running work. It sends no second try while writes take a fifth of the TTL, and leaves time for a third."""
+    return Pace(ttl / 4, ttl / 10)
+
+
+def queued_pace(ttl: float) -> Pace:
+    """Behind the commit of an earlier request's second try. Otherwise each second try would cause the next."""
+    return Pace(ttl / 2, ttl / 10)
 
 
 class Instant:

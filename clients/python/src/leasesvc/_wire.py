@@ -1,28 +1,22 @@
 """Requests, and the replies that are believed."""
 
-import asyncio
-import contextlib
-import http.client
-import io
 import json
 import re
-import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from email.message import Message
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 from ._errors import LeaseError, error_for, invalid, unavailable
 from ._timing import seconds
 
 Accept = Callable[[dict[str, Any]], bool]
 
-_DURATIONS = {"ttl", "wait", "retain", "min_hold", "lock_delay", "confirm_within", "late", "for"}
+_DURATIONS = {"ttl", "wait", "retain", "min_hold", "lock_delay", "confirm_within", "asked_ago", "late", "for"}
 _TEXT_LIMITS = {"value": 4096, "checkpoint": 4096, "note": 1024, "reason": 1024}
 _NOT_TEXT = re.compile(r"(?![\t\n\r])[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]")
-# This leaves room for a thousand leases with the largest values.
-_MAX_REPLY = 64 << 20
 
 
 @dataclass
@@ -41,6 +35,13 @@ class Request:
     """Tells leasesvc's answer from a proxy's. Without it, the answer is a 204."""
     wait: float = 0
     """How long the server may keep the request before it must answer."""
+
+
+@dataclass
+class Response:
+    status: int
+    headers: Message
+    body: bytes
 
 
 def encode(options: Mapping[str, object]) -> dict[str, object]:
@@ -100,48 +101,6 @@ def release(name: str, secret: str, options: Mapping[str, object]) -> Request:
     return post(about(name, "/release"), {**options, "secret": secret}, _is_or_is_slot_of(name))
 
 
-class Response(http.client.HTTPResponse):
-    """The standard parser, reading from bytes that have arrived."""
-
-    def __init__(self, raw: bytes) -> None:
-        class Source:
-            def makefile(self, _mode: str) -> io.BytesIO:
-                return io.BytesIO(raw)
-
-        super().__init__(Source())  # type: ignore[arg-type]
-        self.begin()
-        self.body = self.read()
-
-
-async def send(url: str, request: Request, key: str, tls: ssl.SSLContext | None) -> Response:
-    """Sends a request on a new connection. Unlike urllib it can be cancelled, and follows no redirect."""
-    to = urlsplit(url)
-    secure = to.scheme == "https"
-    head = [
-        f"{request.method} {to.path}{request.route.path} HTTP/1.1",
-        f"Host: {to.netloc}",
-        "User-Agent: leasesvc-python",
-        "Connection: close",
-        "Content-Type: application/json",
-        f"Content-Length: {len(request.body)}",
-        *([f"Authorization: Bearer {key}"] if key else []),
-    ]
-    try:
-        port = to.port or (443 if secure else 80)
-        reader, writer = await asyncio.open_connection(to.hostname, port, ssl=tls if secure else None)
-        try:
-            writer.write("\r\n".join([*head, "", ""]).encode() + request.body)
-            raw = bytearray()
-            with contextlib.suppress(ConnectionResetError):  # the parser can tell whether the reply is whole
-                while len(raw) < _MAX_REPLY and (chunk := await reader.read(1 << 16)):
-                    raw += chunk
-        finally:
-            writer.transport.abort()
-        return Response(bytes(raw))
-    except (OSError, UnicodeError, http.client.HTTPException) as error:
-        raise unavailable(request.route.name, f"{url} could not be reached: {error!r}") from error
-
-
 def decode(request: Request, response: Response) -> Any:
     """Believes only what leasesvc itself would say. A proxy's 200 is no grant, and its 409 no refusal."""
     status, name = response.status, request.route.name
@@ -157,11 +116,8 @@ def decode(request: Request, response: Response) -> Any:
     if not is_problem or reply.get("status") != status or not reply.keys() >= {"code", "detail"}:
         raise unavailable(name, f"the reply (HTTP {status}) is not from leasesvc: check the URL and any proxy")
     if status == 405 or (status == 404 and reply["detail"].startswith("No such route")):
-        causes = "It is too old, the URL is wrong, or a proxy decoded the %2F in the name."
+        causes = "The URL is wrong, or a proxy decoded the %2F in the name."
         raise LeaseError(f"The server does not know this route. {causes}", name=name, code="unsupported", status=status)
-    if reply["detail"].startswith(f'The field "{reply.get("field")}" is unknown'):
-        detail = f"The server does not know the field {reply['field']}. It is misspelt, or the server is too old."
-        reply |= {"code": "unsupported", "detail": detail}
     retry_after = response.headers.get("Retry-After", "")
     raise error_for({**reply, "name": name, "retry_after": int(retry_after) if retry_after.isdecimal() else None})
 
