@@ -13,7 +13,7 @@ import {
 } from "./errors.js";
 import * as time from "./time.js";
 import type { Answer, Transport } from "./transport.js";
-import type { Grant, LeaseOptions, Page } from "./types.js";
+import type { Grant, LeaseOptions } from "./types.js";
 import * as wire from "./wire.js";
 
 /** How often a late grant is renewed. On a slow database, each earlier second try can make one of these late too. */
@@ -24,11 +24,10 @@ const START_TRIES = 3;
 export class Acquisition {
   readonly #began = new time.Instant();
   readonly #fields: LeaseOptions;
-  readonly #call: CallOptions & { ttl: number; retryFor: number };
+  readonly #call: CallOptions<Grant> & { ttl: number; retryFor: number };
   readonly #wait: number;
   /** The time to allow for confirming a grant, or 0 to leave the field out. */
   #confirmWithin: number;
-  #guessedTick = false;
   /** The secret may have a term or a place in the queue. */
   #mayHaveWon = false;
 
@@ -60,7 +59,7 @@ export class Acquisition {
   async begin(): Promise<Answer<Grant>> {
     if ("secret" in this.#fields) throw invalid("secret", "is for acquire alone: two callers with one would both run");
     if (this.#fields.schedule || this.#fields.tick || this.#wait > time.CONFIRM_WITHIN) {
-      this.#confirmWithin ||= Math.max(time.CONFIRM_WITHIN, 3 * this.transport.slowness);
+      this.#confirmWithin ||= time.CONFIRM_WITHIN;
     }
     let wasted: LeaseError | undefined;
     for (let tries = 1; ; tries++) {
@@ -112,8 +111,7 @@ export class Acquisition {
     for (let answered = false, hasty = 0; ; answered = true) {
       const asked = new time.Instant();
       try {
-        const answer = await this.#ask(secret, answered);
-        if (answer) return answer;
+        return await this.#ask(secret, answered);
       } catch (error) {
         this.#call.signal?.throwIfAborted();
         if (!(error instanceof LeaseError) || !this.#worthAskingAgain(error)) throw error;
@@ -124,34 +122,28 @@ export class Acquisition {
     }
   }
 
-  /** Gets one answer. It returns nothing if that only settled which tick to ask for. */
-  async #ask(secret: string, answered: boolean): Promise<Answer<Grant> | undefined> {
+  async #ask(secret: string, answered: boolean): Promise<Answer<Grant>> {
     const fields = this.#fields;
     let leavesTrace = this.#mayHaveWon || this.#wait > 0;
-    const build = (tries: number, faults: number): wire.Request<Grant | Page> => {
-      // After an outage the server might name a later tick than the caller's, so we ask for its clock and work it out.
-      if (fields.schedule && !fields.tick && !this.#guessedTick && faults > 0 && this.#began.age() > time.TICK_DELAY) {
-        return wire.get(
-          { name: this.name, path: "/leases" },
-          { prefix: this.name, limit: 1 },
-          (page) => "leases" in page,
-        );
-      }
+    const build = (tries: number): wire.Request<Grant> => {
       this.#mayHaveWon = true;
       leavesTrace ||= tries > 0;
       const wait = Math.min(this.#waitLeft(), answered && tries === 0 ? time.LONGEST_WAIT : time.FIRST_WAIT);
-      const request = wire.post<Grant | Page>(
+      // After an outage, the server would otherwise name a later tick than the caller's.
+      const askedAgo = fields.schedule && !fields.tick && Math.floor(performance.now() - this.#began.steady);
+      const request = wire.post(
         wire.about(this.name, "/acquire"),
         {
           ...fields,
           secret,
+          askedAgo: askedAgo ? `${askedAgo}ms` : undefined,
           // `preempt` needs a wait, even when ours has just run out.
           wait: this.#wait > 0 ? `${Math.ceil(wait) || 1}ms` : undefined,
           confirmWithin: this.#confirmWithin
             ? `${Math.min(Math.ceil(this.#confirmWithin), this.#call.ttl)}ms`
             : undefined,
         },
-        (grant) => wire.isGrant(this.name, secret)(grant as Grant),
+        wire.isGrant(this.name, secret),
       );
       return { ...request, wait };
     };
@@ -161,26 +153,11 @@ export class Acquisition {
       if (refused && !this.#call.signal?.aborted) this.#mayHaveWon = leavesTrace;
       throw error;
     });
-    if ("secret" in answer.reply) {
-      fields.tick ??= answer.reply.tick;
-      return { ...answer, reply: answer.reply };
-    }
-    // The client cannot read schedules, so it proposes the minute of the call. A refusal names the tick before it.
-    const clock = Date.parse(answer.headers.get("Lease-Clock") ?? "") || Date.now();
-    fields.tick = new Date(Math.floor((clock - this.#began.age() + time.EARLY_ALLOWANCE) / 60e3) * 60e3);
-    this.#guessedTick = true;
-    return undefined;
+    fields.tick ??= answer.reply.tick;
+    return answer;
   }
 
   #worthAskingAgain(refusal: LeaseError): boolean {
-    if (refusal.field === "confirm_within" && this.#confirmWithin) {
-      this.#confirmWithin = 0; // the server is from before the field
-      return true;
-    }
-    if (refusal.field === "tick" && this.#guessedTick && this.#fields.tick instanceof Date) {
-      this.#fields.tick = /the one before it is (\S+?)\.?$/.exec(refusal.message)?.[1];
-      return true;
-    }
     this.#fields.tick ??= refusal.tick; // later requests are for the same tick
     // A rival's unconfirmed start is soon confirmed, or else lapses and leaves us the attempt.
     if (refusal.reason === "starting") return true;
@@ -194,9 +171,12 @@ export class Acquisition {
   async #renewBeforeWork(answer: Answer<Grant>): Promise<Answer<Grant>> {
     const { name, secret, epoch, ttlMs } = answer.reply;
     let oldest = ttlMs * time.RENEW_AT;
-    for (let tries = 0; answer.reply.unconfirmed || answer.sent.age() > oldest; tries++) {
+    let pace: time.Pace | undefined;
+    // A running term can afford to wait behind one of our own leftover tries, but not two.
+    for (let tries = 0; answer.reply.unconfirmed || answer.sent.age() > oldest || answer.overtaken > 1; tries++) {
       if (tries === START_RENEWALS) throw unavailable(name, `replies take too long for a TTL of ${ttlMs}ms`);
-      answer = await this.transport.call(() => wire.renewal(name, secret, { epoch }), this.#call);
+      if (answer.overtaken) pace = time.queuedPace(ttlMs);
+      answer = await this.transport.call(() => wire.renewal(name, secret, { epoch }), { ...this.#call, pace });
       oldest = ttlMs * time.START_BY;
     }
     this.#call.signal?.throwIfAborted();

@@ -1,25 +1,34 @@
 // Getting one answer from a set of servers, any of which may be slow, frozen or gone.
 
 import { LeaseError, report, UnavailableError } from "./errors.js";
+import type { Server } from "./server.js";
 import * as time from "./time.js";
-import type { Answer, Transport, Try } from "./transport.js";
+import type { Answer, Transport } from "./transport.js";
 import type { Abortable } from "./types.js";
 import type { Request } from "./wire.js";
 
-export interface CallOptions extends Abortable {
-  /** The TTL of the term that the call is about. One silent try must not use it up. */
+export interface CallOptions<T> extends Abortable {
+  /** The TTL of the term that the call is about. Pauses must not use it up. */
   ttl?: number;
+  pace?: time.Pace;
   /** How long new tries are sent after an outage began. */
   retryFor?: number;
   /** An outage is also outlasted for as long as this holds. */
   waiting?: () => boolean;
-  /** Nobody waits for a renewal, so its first try gets the time of the slowest write. */
-  renewing?: boolean;
+  /** Takes an answer that overtakes a later try. The call then goes on for that try's. */
+  onEarlyAnswer?: (answer: Answer<T>) => void;
   onError?: ((error: unknown) => void) | undefined;
 }
 
-/** Makes each try anew, and is told how many were sent and how many have failed. */
-export type Build<T> = (tries: number, faults: number) => Request<T>;
+/** Makes each try anew, and is told how many were sent. */
+export type Build<T> = (tries: number) => Request<T>;
+
+/** One sending of a request. */
+interface Try {
+  server: Server;
+  number: number;
+  began: number;
+}
 
 /**
  * Repeats a request until a server answers it, or an outage has lasted too long.
@@ -27,6 +36,7 @@ export type Build<T> = (tries: number, faults: number) => Request<T>;
  */
 export class Call<T> {
   readonly #open: AbortController;
+  readonly #pace: time.Pace;
   /** The unanswered tries whose servers have not fallen silent. */
   readonly #live = new Set<Try>();
   #latest: Try | undefined;
@@ -34,7 +44,7 @@ export class Call<T> {
   #tries = 0;
   #faults = 0;
   #unanswered = 0;
-  #unsupported = 0;
+  #misrouted = 0;
   #outage: time.Instant | undefined;
   #keyRefused: time.Instant | undefined;
   #resolve!: (answer: Answer<T>) => void;
@@ -43,9 +53,10 @@ export class Call<T> {
   constructor(
     private readonly transport: Transport,
     private readonly build: Build<T>,
-    private readonly options: CallOptions,
+    private readonly options: CallOptions<T>,
   ) {
     this.#open = time.scope(options.signal);
+    this.#pace = options.pace ?? time.callPace(options.ttl ?? Infinity);
   }
 
   async run(): Promise<Answer<T>> {
@@ -60,31 +71,48 @@ export class Call<T> {
     } finally {
       // A caller with a short deadline must move on too, or each of its calls would go to the same frozen server.
       const last = this.#latest;
-      if (signal.aborted && !this.options.renewing && last && !last.probed) this.transport.leave(last.server);
+      const unheard = last && last.server.heardAt < last.began;
+      if (signal.aborted && unheard && !this.options.onEarlyAnswer) this.transport.leave(last.server);
       clearTimeout(this.#nextTry);
       this.#open.abort();
     }
   }
 
   #send(): void {
-    const request = this.build(this.#tries++, this.#faults);
-    const sent: Try = (this.#latest = { server: this.transport.current, probed: false });
+    const request = this.build(this.#tries++);
+    const sent: Try = { server: this.transport.current, number: this.#tries, began: performance.now() };
+    this.#latest = sent;
     this.#live.add(sent);
-    this.#after((request.wait ?? 0) + this.#patience(), () => this.#overdue(sent));
+    this.#sendAgainIn((request.wait ?? 0) + (this.#unanswered ? this.#pace.later : this.#pace.second));
     this.transport
-      .exchange(sent, request, this.#open.signal, (silence) => this.#fail(sent, silence))
-      .then(this.#resolve, (error) => (this.#anotherTryMayHelp(error) ? this.#fail(sent, error) : this.#reject(error)));
+      .exchange(sent.server, request, this.#open.signal, (silence) => this.#fail(sent, silence))
+      .then(
+        (answer) => this.#receive(sent, answer),
+        (error) => (this.#anotherTryMayHelp(error) ? this.#fail(sent, error) : this.#reject(error)),
+      );
   }
 
-  #after(ms: number, step: () => void): void {
+  /** Follows the pause after a fault, or a try that is still unanswered. */
+  #sendAgainIn(ms: number): void {
     clearTimeout(this.#nextTry);
-    this.#nextTry = setTimeout(step, ms);
+    this.#nextTry = setTimeout(() => {
+      if (this.#latest && this.#live.has(this.#latest)) {
+        // The second try stays, since on a slow database two servers would make each other's writes fail.
+        if (this.#unanswered++ > 0) this.transport.leave(this.#latest.server);
+        if (!this.#mayRetry()) return;
+      }
+      this.#send();
+    }, ms);
   }
 
-  #overdue(sent: Try): void {
-    // A live server gets the second try too. On a slow database, two servers would make each other's writes fail.
-    if (this.#unanswered++ > 0 || !sent.probed) this.transport.leave(sent.server);
-    if (this.#mayRetry()) this.#send();
+  #receive(sent: Try, answer: Omit<Answer<T>, "overtaken">): void {
+    if (this.#open.signal.aborted) return;
+    this.#live.delete(sent);
+    const overtaken = [...this.#live].filter((other) => other.number > sent.number).length;
+    if (!overtaken || !this.options.onEarlyAnswer) return this.#resolve({ ...answer, overtaken });
+    this.options.onEarlyAnswer({ ...answer, overtaken });
+    this.#unanswered = 0;
+    this.#sendAgainIn(this.#pace.second);
   }
 
   #fail(sent: Try, error: unknown): void {
@@ -92,14 +120,14 @@ export class Call<T> {
     this.transport.leave(sent.server);
     this.#faults++;
     if (this.#mayRetry()) {
-      if (sent === this.#latest) this.#after(this.#pauseAfter(error), () => this.#send());
+      if (sent === this.#latest) this.#sendAgainIn(this.#pauseAfter(error));
       report(this.options.onError, error);
     } else if (this.#live.size === 0) this.#reject(error);
   }
 
   #anotherTryMayHelp(error: unknown): boolean {
     if (!(error instanceof LeaseError)) return false;
-    if (error.code === "unsupported") return ++this.#unsupported < this.transport.urls.length; // the next may be newer
+    if (error.code === "unsupported") return ++this.#misrouted < this.transport.servers.length; // the next URL may be right
     if (error.status !== 401) return error instanceof UnavailableError && error.code !== "recovering";
     // The key is read again. One that has worked may be in the middle of its rotation.
     const again = !this.#keyRefused || (this.transport.keyHasWorked && this.#keyRefused.age() < time.NEW_KEY_LIMIT);
@@ -111,25 +139,12 @@ export class Call<T> {
   #mayRetry(): boolean {
     const { waiting, retryFor = this.transport.retryFor } = this.options;
     this.#outage ??= new time.Instant();
-    return this.#tries < this.transport.urls.length || waiting?.() || this.#outage.age() < retryFor;
-  }
-
-  /** How long a try goes unanswered before another is sent. */
-  #patience(): number {
-    const { ttl = Infinity, renewing } = this.options;
-    const { slowness } = this.transport;
-    if (renewing) {
-      if (this.#unanswered === 0) return Math.min(time.SLOWEST_WRITE * 1.25, ttl / 4);
-      // A tenth of the TTL leaves a third try, on another server, as long to succeed in.
-      return Math.min(Math.max(time.SECOND_TRY, slowness * 1.25), ttl / 10);
-    }
-    const gap = Math.max(Math.min(time.SECOND_TRY, ttl / 4), Math.min(slowness * 2.5, ttl / 2));
-    return gap * 1.75 ** Math.min(this.#unanswered, 5);
+    return this.#tries < this.transport.servers.length || waiting?.() || this.#outage.age() < retryFor;
   }
 
   /** There is no pause until every server has failed. */
   #pauseAfter(error: unknown): number {
-    const rounds = Math.floor(this.#faults / this.transport.urls.length);
+    const rounds = Math.floor(this.#faults / this.transport.servers.length);
     const asked = error instanceof LeaseError && error.code === "overloaded" ? Math.min(error.retryAfter ?? 0, 2) : 0;
     return rounds && Math.min(time.backoff(rounds) + asked * 1000, (this.options.ttl ?? Infinity) * time.RETRY_WITHIN);
   }

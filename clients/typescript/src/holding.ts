@@ -141,7 +141,8 @@ export class Holding {
         continue;
       }
       try {
-        await this.#renew({}, { renewing: true, retryFor: Infinity, onError });
+        // A second try that is still open when the first is answered serves as the next renewal.
+        await this.#renew({}, { retryFor: Infinity, onEarlyAnswer: (answer) => this.#extend(answer), onError });
       } catch (error) {
         if (!signal.aborted && !(error instanceof LostError)) onError(error);
         // A revoked term goes on asking, to learn if it is ended by force.
@@ -150,14 +151,12 @@ export class Holding {
     }
   }
 
-  async #renew(fields: RenewOptions, options: CallOptions): Promise<void> {
+  async #renew(fields: RenewOptions, options: CallOptions<Grant>): Promise<void> {
     const { name, secret, epoch, ttlMs: ttl } = this.#grant;
     const request = wire.renewal(name, secret, { ...fields, epoch });
+    const call = { ...options, ttl, pace: time.renewalPace(ttl), signal: this.#background.signal };
     try {
-      const { sent } = await this.transport.call(() => request, { ...options, ttl, signal: this.#background.signal });
-      this.#checkAge(); // an answer that comes too late does not undo a loss
-      if (sent.steady > this.#sent.steady) this.#sent = sent;
-      this.#lastFault = undefined;
+      this.#extend(await this.transport.call(() => request, call));
     } catch (error) {
       if (error instanceof LostError && error.status) {
         // A revoked term lasts until it is released or expires.
@@ -166,6 +165,12 @@ export class Holding {
       }
       throw error;
     }
+  }
+
+  #extend({ sent }: Answer<Grant>): void {
+    this.#checkAge(); // an answer that comes too late does not undo a loss
+    if (sent.steady > this.#sent.steady) this.#sent = sent;
+    this.#lastFault = undefined;
   }
 
   async #release(result: Outcome, failed: boolean): Promise<void> {

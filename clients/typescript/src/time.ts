@@ -7,23 +7,19 @@ import { invalid } from "./errors.js";
 export const ANSWER_LIMIT = 27_000;
 /** How long a try may go unanswered before another is sent beside it. */
 export const SECOND_TRY = 2_500;
-/** The slowest write that a term with the default TTL outlasts. */
-export const SLOWEST_WRITE = 6_000;
-/** How long one slow answer makes the client more patient. */
-export const SLOWNESS_MEMORY = 30_000;
+/** The same for each later try. It puts the third after the slowest write at the default TTL. */
+export const LATER_TRY = 4_500;
 /** Probes of /healthz tell a frozen server from a slow one, within 3 s. */
 export const PROBE_EVERY = 900;
 export const PROBE_LIMIT = 1_500;
+/** How often a try that waits looks at what the probes have found. */
+export const HEALTH_CHECK = 100;
 /** The most that one request waits. Proxies give a server up after 60 s. */
 export const LONGEST_WAIT = 25_000;
 /** The most that a request waits until one is answered, since its connection may be dead. */
 export const FIRST_WAIT = 1_000;
 /** A grant is confirmed after a longer wait than this, and has at least this long for it. */
 export const CONFIRM_WITHIN = 5_000;
-/** How long a failing acquire may leave the choice of its tick to the server. */
-export const TICK_DELAY = 3_000;
-/** The server takes a tick for current this long before it is due. */
-export const EARLY_ALLOWANCE = 30_000;
 /** How long a release outlasts an outage while its term lasts. */
 export const RELEASE_RETRY = 60_000;
 /** How long a call that gives up may spend on handing back what it has won. */
@@ -40,6 +36,27 @@ export const STOP_WORK_AT = 2 / 3;
 export const DEADLINE_AT = 19 / 20;
 /** The longest pause before a failed try is repeated, as a share of the TTL. */
 export const RETRY_WITHIN = 1 / 16;
+
+/** How long a try goes unanswered before the second is sent, and before each later one. */
+export interface Pace {
+  second: number;
+  later: number;
+}
+
+/** One silent server must not use up a short TTL. */
+export function callPace(ttl: number): Pace {
+  return { second: Math.min(SECOND_TRY, ttl / 4), later: Math.min(LATER_TRY, ttl / 4) };
+}
+
+/** Under running work. It sends no second try while writes take a fifth of the TTL, and leaves time for a third. */
+export function renewalPace(ttl: number): Pace {
+  return { second: ttl / 4, later: ttl / 10 };
+}
+
+/** Behind the commit of an earlier request's second try. Otherwise each second try would cause the next. */
+export function queuedPace(ttl: number): Pace {
+  return { second: ttl / 2, later: ttl / 10 };
+}
 
 const UNITS: Record<string, number> = { ms: 1, s: 1e3, m: 60e3, h: 3600e3, d: 86400e3 };
 

@@ -1,54 +1,44 @@
-// What a client's calls share: its servers, its key, and how slow answers have been. It also makes each try.
+// What a client's calls share: its servers and its key. It also makes each try.
 
 import { type Build, Call, type CallOptions } from "./call.js";
 import { invalid, type LeaseError, unavailable } from "./errors.js";
 import { fetchFresh, isFromNext } from "./fetch.js";
+import { Server } from "./server.js";
 import * as time from "./time.js";
 import type { ClientOptions } from "./types.js";
 import { cleanKey, cleanURL, decode, type Request } from "./wire.js";
 
 export interface Answer<T> {
   reply: T;
-  headers: Headers;
   /** When the answered try left. A term's time counts from here. */
   sent: time.Instant;
-}
-
-/** One sending of a request. */
-export interface Try {
-  server: number;
-  /** Its server has answered /healthz meanwhile. */
-  probed: boolean;
+  /** How many later tries were open when it came. The server may yet spend a commit on each. */
+  overtaken: number;
 }
 
 export class Transport {
   readonly retryFor: number;
-  readonly urls: string[];
-  current = 0;
+  readonly servers: Server[];
+  current: Server;
   readonly readKey: (() => string | Promise<string>) | undefined;
   #key: string | undefined;
   keyHasWorked = false;
-  #slowest = { took: 0, seen: new time.Instant() };
 
   constructor({ urls, apiKey, retryFor = "10s" }: ClientOptions) {
     if (!(urls instanceof Array) || urls.length === 0) throw invalid("urls", "must be a list of at least one server");
-    this.urls = urls.map(cleanURL);
+    this.servers = urls.map(cleanURL).map((url) => new Server(url));
+    this.current = this.servers[0]!;
     this.retryFor = time.milliseconds("retryFor", retryFor);
     if (typeof apiKey === "function") this.readKey = apiKey;
     else this.#key = cleanKey(apiKey ?? "");
   }
 
-  /** How long the slowest recent answer took. */
-  get slowness(): number {
-    return this.#slowest.seen.age() > time.SLOWNESS_MEMORY ? 0 : this.#slowest.took;
-  }
-
-  call<T>(build: Build<T>, options: CallOptions = {}): Promise<Answer<T>> {
+  call<T>(build: Build<T>, options: CallOptions<T> = {}): Promise<Answer<T>> {
     return new Call(this, build, options).run();
   }
 
-  leave(server: number): void {
-    if (this.current === server) this.current = (server + 1) % this.urls.length;
+  leave(server: Server): void {
+    if (this.current === server) this.current = this.servers[this.servers.indexOf(server) + 1] ?? this.servers[0]!;
   }
 
   /** Gives up on a function that hangs, so that the call can end. */
@@ -66,17 +56,19 @@ export class Transport {
 
   /** Makes one try. If its server falls silent it says so, and may still return an answer later. */
   async exchange<T>(
-    attempt: Try,
+    server: Server,
     { wait = 0, ...request }: Request<T>,
     call: AbortSignal,
     onSilence: (error: LeaseError) => void,
-  ): Promise<Answer<T>> {
-    const url = this.urls[attempt.server]!;
+  ): Promise<Omit<Answer<T>, "overtaken">> {
+    const { url } = server;
     const key = (this.#key ??= await this.#newKey(call));
     const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
     const open = time.scope(call, wait + time.ANSWER_LIMIT);
     const sent = new time.Instant();
-    void untilSilent(url, attempt, open.signal).then(() => {
+    // With no other server to go to, silence matters only once the answer is due.
+    const watchAfter = (this.servers.length > 1 ? 0 : wait) + time.PROBE_EVERY;
+    void server.untilSilent(watchAfter, open.signal).then(() => {
       if (open.signal.aborted) return;
       onSilence(unavailable(request.name, `${url} stopped answering`));
       if (wait > time.FIRST_WAIT) open.abort(); // the wait goes on elsewhere
@@ -95,32 +87,10 @@ export class Transport {
       open.abort();
     }
 
+    server.heardAt = performance.now();
     if (response.status === 401) {
       if (this.readKey && this.#key === key) this.#key = undefined;
-    } else if (response.status < 500) {
-      this.keyHasWorked = true;
-      const took = Math.min(sent.age() - wait, time.SLOWEST_WRITE);
-      if (took >= this.slowness) this.#slowest = { took, seen: new time.Instant() };
-    }
-    const reply = decode(request, response, text);
-    this.current = attempt.server;
-    return { reply, headers: response.headers, sent };
-  }
-}
-
-/** Resolves when the server ignores a probe, or the try ends. One that refuses the connection may be draining. */
-async function untilSilent(url: string, attempt: Try, open: AbortSignal): Promise<void> {
-  for (let silent = false; !silent;) {
-    await time.sleep(time.PROBE_EVERY, open);
-    if (open.aborted) return;
-    const probe = time.scope(open, time.PROBE_LIMIT);
-    try {
-      await (await fetchFresh(`${url}/healthz`, { signal: probe.signal })).text();
-      attempt.probed = true;
-    } catch {
-      silent = probe.signal.aborted;
-    } finally {
-      probe.abort();
-    }
+    } else if (response.status < 500) this.keyHasWorked = true;
+    return { reply: decode(request, response, text), sent };
   }
 }

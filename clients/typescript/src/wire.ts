@@ -85,17 +85,13 @@ export function decode<T>(request: Request<T>, response: Response, text: string)
     throw unavailable(name, `the reply (HTTP ${status}) is not from leasesvc: check the URL and any proxy`);
   }
   if (status === 405 || (status === 404 && problem.detail.startsWith("No such route"))) {
-    const causes = "It is too old, the URL is wrong, or a proxy decoded the %2F in the name.";
+    const causes = "The URL is wrong, or a proxy decoded the %2F in the name.";
     throw new LeaseError({
       name,
       status,
       code: "unsupported",
       detail: `The server does not know this route. ${causes}`,
     });
-  }
-  if (problem.detail.startsWith(`The field "${problem.field}" is unknown`)) {
-    const detail = `The server does not know the field ${problem.field}. It is misspelt, or the server is too old.`;
-    throw new LeaseError({ ...problem, name, code: "unsupported", detail });
   }
   throw errorFor({ ...problem, name, retryAfter: Number(headers.get("Retry-After")) || undefined });
 }

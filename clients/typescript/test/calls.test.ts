@@ -71,7 +71,7 @@ scene("bad input is refused before anything is sent", async ({ client, name, sen
   for (const [field, call] of Object.entries(calls)) await assert.rejects(call, { code: "invalid", field });
   assert.deepEqual(sent, []);
   // @ts-expect-error The server refuses a misspelt option.
-  await assert.rejects(client.withLease(name, { onse: true }, work), /onse. It is misspelt/);
+  await assert.rejects(client.withLease(name, { onse: true }, work), /"onse" is unknown/);
 });
 
 scene("a wait is asked for 25 s at a time, under one secret", async ({ client, name, sent, intercept }) => {
@@ -134,4 +134,9 @@ scene("Next.js gets back the error that keeps a route out of its build", async (
   const dynamic = Object.assign(new Error("Dynamic server usage"), { digest: "DYNAMIC_SERVER_USAGE" });
   intercept("acquire", () => Promise.reject(dynamic));
   await assert.rejects(client.acquire(name), (error) => error === dynamic);
+});
+
+scene("a URL with a wrong path is passed over", async ({ name }) => {
+  assert.equal((await new Client({ urls: [`${url}/wrong`, url] }).acquire(name)).epoch, 1);
+  await assert.rejects(new Client({ urls: [`${url}/wrong`] }).observe(name).next(), { code: "unsupported" });
 });
