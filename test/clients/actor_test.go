@@ -30,6 +30,8 @@ type order struct {
 	Witness  string   `json:"witness"`
 	// Check has the work ask its term before each step. Otherwise it relies on being told to stop.
 	Check bool `json:"check"`
+	// Observers is how many more waits the client has meanwhile. Each observes the lease, and prints nothing.
+	Observers int `json:"observers"`
 
 	env []string
 	// extra marks a minor part. Go plays it in every language's scene, since it costs least to start.

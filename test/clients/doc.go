@@ -2,6 +2,9 @@
 // Node and Deno, and Python, both plain and async. It also runs the examples in their
 // pages, and their own tests. Each client is packed and installed outside the checkout first.
 //
+// With -platforms it installs more: it plays the scenarios under gevent too, and holds a
+// lease in Next.js and in workerd.
+//
 // A language joins with an actor, which is one small program in testdata, and an entry in
 // [languages]. The actor's argument is an [order] as JSON. It makes that one call, and prints:
 //
@@ -11,7 +14,7 @@
 //	ended OUTCOME                   when the call is over; the actor then exits by itself
 //
 // The outcome is ok, failed, cancelled, held, tick_taken, lost, unavailable, unreleased,
-// unsupported, or done followed by the result. SIGTERM cancels the call.
+// or done followed by the result. SIGTERM cancels the call.
 //
 // The work writes to the witness log every 50 ms until its client stops it. Between those
 // steps it takes commands from its input, and answers the last three with their first word:

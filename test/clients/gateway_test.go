@@ -20,11 +20,13 @@ import (
 	"time"
 )
 
+var silentLog = log.New(io.Discard, "", 0)
+
 // gateway stands before the first server as a cloud's does: with TLS, HTTP/2, a path and
 // replies of no stated length. It returns its URL, and the file of its CA.
 func (s *scene) gateway() (urls []string, caFile string) {
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(s.servers[0].URL)))
-	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
+	proxy.FlushInterval, proxy.ErrorLog = -1, silentLog
 	proxy.ModifyResponse = func(r *http.Response) error {
 		r.Header.Del("Content-Length")
 		return nil

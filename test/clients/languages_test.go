@@ -42,9 +42,14 @@ var languages = []language{
 	{name: "go", project: goProject, actor: "./actor ORDER"},
 	{name: "node", project: typescriptProject, actor: node + " actor.js ORDER", oneThread: true},
 	{name: "deno", project: typescriptProject, actor: deno + " actor.js ORDER", oneThread: true},
-	{name: "python", project: pythonProject, actor: "python actor.py ORDER"},
+	python,
 	{name: "asyncio", project: pythonProject, actor: "python actor.py ORDER async"},
 }
+
+var (
+	python = language{name: "python", project: pythonProject, actor: "python actor.py ORDER"}
+	gevent = language{name: "gevent", project: geventProject, actor: "gevent -m gevent.monkey actor.py ORDER"}
+)
 
 // localServer is the URL in the first example of each page.
 const localServer = `"http://127.0.0.1:8080"`
@@ -92,6 +97,11 @@ var pythonProject = sync.OnceValue(func() string {
 	return dir
 })
 
+var geventProject = sync.OnceValue(func() string {
+	run(root, "gevent --version")
+	return pythonProject()
+})
+
 var installTools = sync.OnceFunc(func() { run(root, "./scripts/install-client-tools") })
 
 // copyOf copies a folder's source out of the checkout. Reading it here lets go test notice a change.
@@ -113,7 +123,7 @@ func copyOf(folder string) string {
 func command(dir, line string) *exec.Cmd {
 	args := strings.Fields(line)
 	switch args[0] {
-	case "node", "deno", "python":
+	case "node", "deno", "python", "gevent":
 		args = append([]string{root + "/scripts/tool"}, args...)
 	}
 	cmd := exec.Command(args[0], args[1:]...)

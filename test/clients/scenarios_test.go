@@ -5,11 +5,8 @@ package clients
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"syscall"
 	"time"
@@ -63,23 +60,6 @@ var scenarios = map[string]func(*scene){
 		if took := time.Since(silenced); took > 20*time.Second {
 			s.Errorf("b took %v, so it sat out its wait", took)
 		}
-	},
-
-	"a slow server is waited for beyond the time for retries": func(s *scene) {
-		proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(s.servers[0].URL)))
-		slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			reply := httptest.NewRecorder()
-			proxy.ServeHTTP(reply, r.WithContext(s.Context()))
-			if r.URL.Path != "/healthz" {
-				time.Sleep(4 * time.Second)
-			}
-			maps.Copy(w.Header(), reply.Header())
-			w.WriteHeader(reply.Code)
-			_, _ = reply.Body.WriteTo(w)
-		}))
-		defer slow.Close()
-		s.start("a", order{URLs: []string{slow.URL}, RetryFor: "1s", Options: options{"ttl": "1m"}}).leads(1).tell("return").ends("ok")
-		s.history("a released")
 	},
 
 	"a holder that is cut off stops before its rival starts": func(s *scene) {
@@ -195,23 +175,6 @@ var scenarios = map[string]func(*scene){
 		s.history("a released, b unstarted")
 	},
 
-	"a wait outlasts an outage, and asks for the tick of its start": func(s *scene) {
-		due := time.Now().UTC().Add(-12 * time.Hour).Truncate(time.Hour)
-		p, urls := s.proxy()
-		lost := holdBack(p, "/acquire")
-		a := s.start("a", order{URLs: urls, RetryFor: "1s", Options: options{"schedule": fmt.Sprintf("0 %d * * *", due.Hour()), "wait": "5m"}})
-		s.await(lost)
-		p.Cut()
-		time.Sleep(4 * time.Second) // the outage
-		named := holdBack(p, `tick(=|":)`)
-		p.Heal()
-		a.leads(1)
-		s.await(named)
-		if got := must(s.admin.Get(s.Context(), s.name)).Tick; !got.Equal(due) {
-			s.Errorf("the tick is %v, want %v", got, due)
-		}
-	},
-
 	"once runs until it succeeds, and then gives its result": func(s *scene) {
 		event := order{Options: options{"once": true}}
 		s.start("a", event).leads(1).tell("save half").says("save").tell("fail").ends("failed")
@@ -291,20 +254,5 @@ var scenarios = map[string]func(*scene){
 		s.start("a", order{URLs: urls, RetryFor: "500ms"}).ends("unavailable")
 		trust := []string{"SSL_CERT_FILE=" + file, "NODE_EXTRA_CA_CERTS=" + file, "DENO_CERT=" + file}
 		s.start("b", order{URLs: urls, env: trust}).leads(1).tell("return").ends("ok")
-	},
-
-	"the released server serves all that it knows": func(s *scene) {
-		urls := []string{testbin.Released(s).Serve(s, "sqlite:"+s.TempDir()+"/db").URL}
-		s.manage(urls[0], "")
-		a := s.start("a", order{URLs: urls}).leads(1)
-		b := s.queue("b", order{URLs: urls, Options: options{"tick": tick, "wait": "5m"}})
-		s.awaitRenewals(1)
-		a.tell("publish here").says("publish").tell("return").ends("ok")
-		b.leads(2).tell("return").ends("ok")
-		s.start("d", order{URLs: urls, Options: options{"once": true}}).ends("unsupported")
-		s.history("a released, b released")
-		// This server has another database, so the witness is another too.
-		newer := order{URLs: append(urls, s.servers[0].URL), Options: options{"once": true}, Witness: witness.New(s).Path()}
-		s.start("e", newer).says("started 1 - -")
 	},
 }

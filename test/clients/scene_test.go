@@ -5,6 +5,7 @@ package clients
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,10 +27,20 @@ const (
 )
 
 func TestScenarios(t *testing.T) {
+	playAll(t, languages, allScenarios())
+}
+
+func allScenarios() map[string]func(*scene) {
+	all := maps.Clone(scenarios)
+	maps.Copy(all, secondTries)
+	return all
+}
+
+func playAll(t *testing.T, languages []language, scenarios map[string]func(*scene)) {
 	database := testdb.URL(t)
 	servers := [2]*testbin.Server{testbin.Serve(t, database), testbin.Serve(t, database)}
 	// Builds come first, so that they take no time from a holder.
-	testbin.Released(t)
+	goProject()
 	for _, l := range languages {
 		l.project()
 	}

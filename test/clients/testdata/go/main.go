@@ -22,6 +22,7 @@ var order struct {
 	URLs                                   []string
 	KeyFile, RetryFor, Call, Name, Witness string
 	Check                                  bool
+	Observers                              int
 	Options                                struct {
 		leasesvc.Options
 		TTL, Wait string
@@ -96,6 +97,13 @@ func call(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for range order.Observers {
+		go func() {
+			for range client.Observe(ctx, order.Name) {
+				continue
+			}
+		}()
+	}
 	options := order.Options.Options
 	options.TTL, options.Wait = duration(order.Options.TTL), duration(order.Options.Wait)
 	switch order.Call {
@@ -116,10 +124,10 @@ func outcome(err error) string {
 	if problem, ok := errors.AsType[*leasesvc.Error](err); ok && errors.Is(err, leasesvc.ErrDone) {
 		return "done " + problem.Checkpoint
 	}
-	words := strings.Fields("ok failed cancelled held tick_taken lost unsupported unavailable unreleased")
+	words := strings.Fields("ok failed cancelled held tick_taken lost unavailable unreleased")
 	for i, target := range []error{
 		nil, errOwn, context.Canceled, leasesvc.ErrHeld, leasesvc.ErrTickTaken, leasesvc.ErrLost,
-		errors.ErrUnsupported, leasesvc.ErrUnavailable, leasesvc.ErrUnreleased,
+		leasesvc.ErrUnavailable, leasesvc.ErrUnreleased,
 	} {
 		if errors.Is(err, target) {
 			return words[i]

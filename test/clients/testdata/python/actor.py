@@ -71,7 +71,10 @@ async def work_async(term):
 
 
 def call():
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if gevent := sys.modules.get("gevent"):
+        gevent.signal_handler(signal.SIGTERM, gevent.kill, gevent.getcurrent(), KeyboardInterrupt)
+    else:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     if order["call"] == "campaign":
         client.campaign(name, work, **options)
     elif order["call"] == "observe":
@@ -105,6 +108,8 @@ OUTCOMES = {
     leasesvc.UnreleasedError: "unreleased",
 }
 
+for _ in range(order["observers"]):
+    threading.Thread(target=list, args=[client.observe(name)], daemon=True).start()
 say("ready")
 try:
     asyncio.run(call_async()) if sys.argv[2:] else call()
@@ -113,6 +118,4 @@ except leasesvc.DoneError as done:
     say("ended done", done.checkpoint)
 except tuple(OUTCOMES) as error:
     say("ended", OUTCOMES[type(error)])
-except leasesvc.LeaseError as error:
-    say("ended", error.code)
 assert threading.active_count() == 1, threading.enumerate()

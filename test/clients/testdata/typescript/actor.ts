@@ -30,6 +30,10 @@ async function work(term: leasesvc.Term): Promise<void> {
 async function call(signal: AbortSignal): Promise<void> {
   const apiKey = order.keyFile && (() => readFileSync(order.keyFile, "utf8"));
   const client = new leasesvc.Client({ urls: order.urls, retryFor: order.retryFor, apiKey });
+  const observe = async () => {
+    for await (const _ of client.observe(order.name, { signal }));
+  };
+  for (let i = 0; i < order.observers; i++) void observe();
   if (order.call === "campaign") return client.campaign(order.name, { ...order.options, signal }, work);
   if (order.call !== "observe") return client.withLease(order.name, { ...order.options, signal }, work);
   for await (const lease of client.observe(order.name, { signal })) {
@@ -47,7 +51,6 @@ function outcome(error: unknown): string {
   if (error instanceof leasesvc.LostError) return "lost";
   if (error instanceof leasesvc.UnavailableError) return "unavailable";
   if (error instanceof leasesvc.UnreleasedError) return "unreleased";
-  if (error instanceof leasesvc.LeaseError && error.code === "unsupported") return error.code;
   throw error;
 }
 
