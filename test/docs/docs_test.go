@@ -12,6 +12,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/internal/testkit/readme"
 	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 )
 
 func read(t *testing.T, path string) string {
@@ -29,9 +30,15 @@ func pages() []string {
 }
 
 func TestTheFirstCommandsThatAUserTypesWork(t *testing.T) {
-	server := testbin.Serve(t, "sqlite:"+filepath.Join(t.TempDir(), "db"))
-	readme.FollowSteps(t, server.URL)
-	readme.RunTwice(t, server.URL, "docs/api.md", "curl ", `"outcome":"released"`, `"epoch":2`)
+	for store, database := range map[string]string{"SQLite": "sqlite:" + filepath.Join(t.TempDir(), "db"), "Postgres": testdb.URL(t)} {
+		t.Run(store, func(t *testing.T) {
+			t.Parallel()
+			server := testbin.Serve(t, database)
+			readme.FollowSteps(t, server.URL)
+			readme.RunTwice(t, server.URL, "docs/api.md", "curl ", `"outcome":"released"`, `"epoch":2`)
+			readme.FollowCronStep(t, server.URL)
+		})
+	}
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {

@@ -112,7 +112,7 @@ func TestAStalledSwapHoldsNoLockAndBringsNoEndedTermBack(t *testing.T) {
 					if stall == "swap half sent" {
 						pass = len(sent) / 2
 					}
-					return pass, bytes.Contains(sent, []byte("leasesvc.swap("))
+					return pass, bytes.Contains(sent, []byte(`"old_version"`))
 				})
 				renewal := make(chan reply, 1)
 				go func() { renewal <- post(stalled, "job/renew?value=new&ttl=2h&secret="+secret) }()

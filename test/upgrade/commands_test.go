@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,19 +13,15 @@ import (
 	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 )
 
-func TestTheCommandsOfEachBinaryWorkAgainstTheOthersServer(t *testing.T) {
+func TestTheCommandsOfEachReleaseWorkAgainstThisServer(t *testing.T) {
 	t.Parallel()
-	released, current := testbin.Released(t), testbin.Current(t)
-	for name, pair := range map[string]struct{ client, server testbin.Binary }{
-		"released client": {released, current},
-		"released server": {current, released},
-	} {
-		t.Run(name, func(t *testing.T) {
+	for i, release := range testbin.Releases(t) {
+		t.Run(fmt.Sprint("format ", i+1), func(t *testing.T) {
 			t.Parallel()
 			database := testdb.URL(t)
-			server := pair.server.Serve(t, database)
+			server := testbin.Serve(t, database)
 			keyFile := filepath.Join(t.TempDir(), "key")
-			created := pair.client.Run(t, 0, "keys", "create", "ops", "--role", "admin", "--database", database)
+			created := testbin.Current(t).Run(t, 0, "keys", "create", "ops", "--role", "admin", "--database", database)
 			if err := os.WriteFile(keyFile, regexp.MustCompile(`lsk_\S+`).Find([]byte(created)), 0o600); err != nil {
 				t.Fatal(err)
 			}
@@ -55,7 +52,7 @@ func TestTheCommandsOfEachBinaryWorkAgainstTheOthersServer(t *testing.T) {
 			} {
 				words := strings.Fields(step.command)
 				args := append([]string{words[0], "--url", server.URL, "--api-key-file", keyFile}, words[1:]...)
-				if printed := pair.client.Run(t, step.exitCode, args...); !strings.Contains(printed, step.prints) {
+				if printed := release.Run(t, step.exitCode, args...); !strings.Contains(printed, step.prints) {
 					t.Errorf("%s printed %q, want %q", step.command, printed, step.prints)
 				}
 			}
@@ -63,11 +60,11 @@ func TestTheCommandsOfEachBinaryWorkAgainstTheOthersServer(t *testing.T) {
 	}
 }
 
-func TestTheReleasedRunTakesAPauseForARefusalThatItKnows(t *testing.T) {
+func TestTheFirstReleasesRunTakesAPauseForARefusalThatItKnows(t *testing.T) {
 	t.Parallel()
 	c := newCaller(t, testbin.Serve(t, testdb.URL(t)).URL)
 	c.must(c.Pause(t.Context(), "job", leasesvc.PauseOptions{}))
-	testbin.Released(t).Run(t, 0, "run", "job", "--url", c.url, "--schedule", "@yearly", "--", "false")
-	testbin.Released(t).Run(t, 75, "run", "job", "--url", c.url, "--", "false")
-	testbin.Released(t).Run(t, 0, "status", "job", "--url", c.url)
+	testbin.Releases(t)[0].Run(t, 0, "run", "job", "--url", c.url, "--schedule", "@yearly", "--", "false")
+	testbin.Releases(t)[0].Run(t, 75, "run", "job", "--url", c.url, "--", "false")
+	testbin.Releases(t)[0].Run(t, 0, "status", "job", "--url", c.url)
 }

@@ -1,3 +1,3 @@
-// Package upgrade has only tests. They build the last release from git history, and
-// run it before, beside and after the current binary, on the same database.
+// Package upgrade has only tests. They build each release from git history, have
+// it write a database, and then start the current binary on that.
 package upgrade

@@ -1,5 +1,5 @@
 // Package testbin builds the real leasesvc binary for tests, and runs servers from it.
-// It can also build the last release, for tests of upgrades and mixed fleets.
+// It can also build the releases, for tests of upgrades.
 package testbin
 
 import (
@@ -27,13 +27,13 @@ func Current(t testing.TB) Binary {
 	return Binary{path}
 }
 
-// Released is the binary of the last release: LEASESVC_TEST_RELEASED_BINARY if
-// that is set, else one built from git history once per process.
-func Released(t testing.TB) Binary {
+// Releases are the binaries of the commits in scripts/releases, oldest first. They are
+// COMMIT/leasesvc in the folder LEASESVC_TEST_RELEASES, or else are built once per process.
+func Releases(t testing.TB) []Binary {
 	t.Helper()
-	path, err := released()
+	all, err := releases()
 	must(t, err)
-	return Binary{path}
+	return all
 }
 
 // Path returns the path of the current binary.
@@ -43,27 +43,50 @@ func Path(t testing.TB) string {
 }
 
 var current = sync.OnceValues(func() (string, error) {
-	return build("LEASESVC_TEST_BINARY", func(root, _ string) (string, error) { return root, nil })
+	if given := os.Getenv("LEASESVC_TEST_BINARY"); given != "" {
+		return exec.LookPath(given)
+	}
+	return build(root)
 })
 
-var released = sync.OnceValues(func() (string, error) {
-	return build("LEASESVC_TEST_RELEASED_BINARY", func(root, scratch string) (string, error) {
-		source := filepath.Join(scratch, "source")
-		_, err := output(root, "sh", "scripts/released-source", source)
-		return source, err
-	})
+var releases = sync.OnceValues(func() (all []Binary, err error) {
+	dir, err := root()
+	if err != nil {
+		return nil, err
+	}
+	commits, err := os.ReadFile(filepath.Join(dir, "scripts", "releases"))
+	if err != nil {
+		return nil, err
+	}
+	for commit := range strings.FieldsSeq(string(commits)) {
+		path := filepath.Join(os.Getenv("LEASESVC_TEST_RELEASES"), commit, "leasesvc")
+		if os.Getenv("LEASESVC_TEST_RELEASES") == "" {
+			if path, err = build(func() (string, error) { return unpack(dir, commit) }); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, Binary{path})
+	}
+	return all, nil
 })
 
 // startDir is noted early because tests may change directory.
 var startDir, _ = os.Getwd()
 
-// build returns the binary that variable names, or else builds one in the folder that findSource returns.
-func build(variable string, findSource func(root, scratch string) (string, error)) (string, error) {
-	if given := os.Getenv(variable); given != "" {
-		return exec.LookPath(given)
+// root is the repository. The caller may be in another module, which lacks the server's dependencies.
+func root() (string, error) {
+	return output(startDir, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/leasesvc/leasesvc")
+}
+
+func unpack(root, commit string) (source string, err error) {
+	if source, err = testproc.SharedDir(); err == nil {
+		_, err = output(root, "sh", "scripts/release-source", commit, source)
 	}
-	// The caller may be in another module, which lacks the server's dependencies.
-	root, err := output(startDir, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/leasesvc/leasesvc")
+	return source, err
+}
+
+func build(findSource func() (string, error)) (string, error) {
+	source, err := findSource()
 	if err != nil {
 		return "", err
 	}
@@ -71,12 +94,8 @@ func build(variable string, findSource func(root, scratch string) (string, error
 	if err != nil {
 		return "", err
 	}
-	source, err := findSource(root, scratch)
-	if err != nil {
-		return "", err
-	}
 	path := filepath.Join(scratch, "leasesvc")
-	_, err = output(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/leasesvc")
+	_, err = output(source, "go", "build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/leasesvc")
 	return path, err
 }
 

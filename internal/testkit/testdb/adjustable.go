@@ -24,6 +24,7 @@ type machine struct {
 // that can be stepped while it runs. Its backups and standbys share both. It needs Linux.
 func NewAdjustableCluster(t testing.TB) *Cluster {
 	t.Helper()
+	testproc.SkipIfShort(t, "it needs libfaketime")
 	faketime, _ := filepath.Glob("/usr/lib/*/faketime/libfaketime.so.1")
 	if len(faketime) == 0 {
 		t.Fatal("testdb: no libfaketime found: install it (apt-get install faketime)")
@@ -41,6 +42,7 @@ func NewSlowDiskCluster(t testing.TB) *Cluster {
 
 func newAdjustableCluster(t testing.TB, libraries ...string) *Cluster {
 	t.Helper()
+	testproc.SkipIfShort(t, "it needs a C compiler")
 	slowFlush, err := slowFlushLibrary()
 	must(t, err)
 	dir, err := testproc.SharedDir()

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+
+	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
 )
 
 const (
@@ -28,6 +30,7 @@ func NewCluster(t testing.TB) *Cluster {
 
 func newCluster(t testing.TB, env []string) *Cluster {
 	t.Helper()
+	testproc.SkipIfShort(t, "it needs a Postgres of its own")
 	n, err := newPrimary(env)
 	must(t, err)
 	t.Cleanup(n.cleanup.Run)

@@ -10,7 +10,7 @@ import (
 )
 
 // startContainer runs Postgres in Docker. The library removes it when this process ends.
-func startContainer() (adminURL string, err error) {
+func startContainer(image string) (adminURL string, err error) {
 	// Some versions of the library panic when there is no Docker.
 	defer func() {
 		if p := recover(); p != nil {
@@ -19,7 +19,7 @@ func startContainer() (adminURL string, err error) {
 	}()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	container, err := testcontainers.Run(ctx, "postgres:18-alpine",
+	container, err := testcontainers.Run(ctx, image,
 		testcontainers.WithEnv(map[string]string{"POSTGRES_PASSWORD": "postgres"}),
 		testcontainers.WithCmd("postgres", "-c", "max_connections=500"),
 		testcontainers.WithExposedPorts("5432/tcp"),

@@ -30,6 +30,7 @@ max_client_conn = 500
 // PgBouncer returns a URL that leads to the same database through a new PgBouncer in transaction mode.
 func PgBouncer(t testing.TB, databaseURL string) string {
 	t.Helper()
+	testproc.SkipIfShort(t, "it needs PgBouncer")
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
 		program, err = exec.LookPath("/usr/sbin/pgbouncer")

@@ -1,9 +1,11 @@
 // Package testdb gives tests a real Postgres.
 //
 // [URL] uses the server at LEASESVC_TEST_DATABASE_URL if that is set (its role
-// must be able to create roles and databases), else installed Postgres
-// binaries, else Docker. [NewCluster] always needs the binaries, which are
-// looked for in LEASESVC_TEST_POSTGRES_BIN, on PATH, and where Debian puts them.
+// must be able to create roles and databases), else a container of
+// LEASESVC_TEST_POSTGRES_IMAGE, else installed Postgres binaries, else Docker.
+//
+// [NewCluster] always needs the binaries, which are looked for in
+// LEASESVC_TEST_POSTGRES_BIN, on PATH, and where Debian puts them.
 package testdb
 
 import (
@@ -30,8 +32,11 @@ var sharedAdminURL = sync.OnceValues(func() (string, error) {
 	if given := os.Getenv(urlVariable); given != "" {
 		return given, nil
 	}
+	if image := os.Getenv("LEASESVC_TEST_POSTGRES_IMAGE"); image != "" {
+		return startContainer(image)
+	}
 	if _, missing := binDir(); missing != nil {
-		adminURL, err := startContainer()
+		adminURL, err := startContainer("postgres:18-alpine")
 		if err != nil {
 			return "", fmt.Errorf("%w; or start Docker (%w); or set %s", missing, err, urlVariable)
 		}

@@ -4,6 +4,7 @@ package testproc
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"os/exec"
 	"sync"
 	"syscall"
+	"testing"
 )
 
 // A Cleanup is a shell script that runs when this process ends, however it ends.
@@ -81,4 +83,12 @@ func FreeAddr() (string, error) {
 		}
 	}
 	return "", errors.New("no free loopback port")
+}
+
+// SkipIfShort leaves a test out of 'scripts/test -short', which is quick and needs only Go and one Postgres.
+func SkipIfShort(t testing.TB, because string) {
+	t.Helper()
+	if flag.Parsed() && flag.Lookup("test.short") != nil && testing.Short() {
+		t.Skip("not short: " + because)
+	}
 }

@@ -1,14 +1,18 @@
 package upgrade
 
 import (
+	"database/sql"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	_ "modernc.org/sqlite"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
@@ -17,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them than there are cores can run at once.
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 }
 
@@ -34,35 +38,31 @@ func onBothStores(t *testing.T, test func(t *testing.T, database string)) {
 	})
 }
 
-// A fleet serves one database from both binaries. On Postgres they run side by
-// side. SQLite has one server, which is upgraded or rolled back as a test turns from one to the other.
-type fleet struct {
-	t       *testing.T
-	servers map[testbin.Binary]*testbin.Server
+// eachReleaseAndStore runs a test for each release, which writes the given format.
+func eachReleaseAndStore(t *testing.T, test func(t *testing.T, format int, release testbin.Binary, database string)) {
+	t.Parallel()
+	for i, release := range testbin.Releases(t) {
+		t.Run(fmt.Sprint("format ", i+1), func(t *testing.T) {
+			onBothStores(t, func(t *testing.T, database string) { test(t, i+1, release, database) })
+		})
+	}
 }
 
-// newFleet has the released binary make the database.
-func newFleet(t *testing.T, database string) *fleet {
-	released := testbin.Released(t)
-	f := &fleet{t, map[testbin.Binary]*testbin.Server{released: released.Serve(t, database)}}
-	if !strings.HasPrefix(database, "sqlite:") {
-		f.servers[testbin.Current(t)] = testbin.Serve(t, database)
+// hasRow asks the database, since a server calls a lease unknown before it has deleted the row.
+func hasRow(t *testing.T, database, name string) (found bool) {
+	path, isSQLite := strings.CutPrefix(database, "sqlite:")
+	if !isSQLite {
+		return testdb.Value[bool](t, database, "SELECT count(*) > 0 FROM leasesvc.leases WHERE name = '"+name+"'")
 	}
-	return f
-}
-
-func (f *fleet) released() caller { return f.on(testbin.Released(f.t)) }
-func (f *fleet) current() caller  { return f.on(testbin.Current(f.t)) }
-
-func (f *fleet) on(wanted testbin.Binary) caller {
-	if f.servers[wanted] == nil {
-		for _, server := range f.servers {
-			server.Stop()
-			server.RestartAs(wanted)
-			f.servers = map[testbin.Binary]*testbin.Server{wanted: server}
-		}
+	db, err := sql.Open("sqlite", "file:"+path+"?mode=ro&_pragma=busy_timeout(30000)")
+	if err != nil {
+		t.Fatal(err)
 	}
-	return newCaller(f.t, f.servers[wanted].URL)
+	defer db.Close()
+	if err := db.QueryRowContext(t.Context(), "SELECT count(*) > 0 FROM leases WHERE name = ?", name).Scan(&found); err != nil {
+		t.Fatal(err)
+	}
+	return found
 }
 
 // A caller talks to one server, and ends the test if it is refused.
@@ -121,8 +121,15 @@ func (c caller) wantRefused(name string, options leasesvc.Options, want error) {
 	}
 }
 
-// send makes one request, with no retry.
-func (c caller) send(method, path string) (status int, body string) {
+func (c caller) wantEpochAbove(name string, epoch int64) {
+	c.t.Helper()
+	if grant := c.acquire(name, leasesvc.Options{}); grant.Epoch <= epoch {
+		c.t.Errorf("G2: %s has epoch %d after %d", name, grant.Epoch, epoch)
+	}
+}
+
+// wantStatus makes one request, with no retry.
+func (c caller) wantStatus(method, path string, status int) (body string) {
 	c.t.Helper()
 	request, err := http.NewRequest(method, c.url+path, nil)
 	c.must(nil, err)
@@ -131,14 +138,17 @@ func (c caller) send(method, path string) (status int, body string) {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	c.must(nil, err)
-	return response.StatusCode, string(text)
+	if response.StatusCode != status {
+		c.t.Errorf("%s %s gave %d, want %d:\n%s", method, path, response.StatusCode, status, text)
+	}
+	return string(text)
 }
 
 // wantShown checks that a GET succeeds and mentions the text.
 func (c caller) wantShown(path, text string) {
 	c.t.Helper()
-	if status, body := c.send("GET", path); status != http.StatusOK || !strings.Contains(body, text) {
-		c.t.Errorf("GET %s gave %d without %q:\n%s", path, status, text, body)
+	if body := c.wantStatus("GET", path, http.StatusOK); !strings.Contains(body, text) {
+		c.t.Errorf("GET %s lacks %q:\n%s", path, text, body)
 	}
 }
 
