@@ -61,18 +61,20 @@
 //
 // # Rounds
 //
-// A round reads some rows with the database's clock, decides every request for
-// them, and swaps the changed rows in one transaction. A row lands only if its
-// version is still the one that was read, the decision is under a second old, a
-// term that was taken as live still is, and no candidate comes first. Otherwise
-// all of its requests are decided again. Nobody is answered before that commit,
-// unless nothing was written.
+// A round, in round.go, reads some rows with the database's clock, decides every
+// request for them, and swaps the changed rows in one transaction. A row lands only
+// if its version is still the one that was read, the decision is under a second
+// old, a term that was taken as live still is, and no candidate comes first.
+// Otherwise all of its requests are decided again. Nobody is answered before that
+// commit, unless nothing was written.
 //
-// A server may skip the read, and decide on a row that it remembers with a guess
-// at the clock. The swap checks all that this could get wrong, and counts a
-// grant from its own clock. Refusals have no swap, so they come from a read.
-// Such a renewal may also land on a later version of its row, if nothing but
-// the expiry has changed since.
+// That is why two callers cannot both win. On one server, the second is decided
+// after the first, on the same draft. On two, both may read the lease as free, but
+// every write raises the version, so only one of their swaps lands.
+//
+// A plain renewal, which brings no new value, checkpoint or TTL, needs no
+// decision. It is one UPDATE of a live term with that secret, and raises the
+// version too. If it finds none, the request takes the ordinary round.
 //
 // # Lost history
 //

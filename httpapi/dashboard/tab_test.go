@@ -14,6 +14,8 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+
+	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder for pictures of the pages")
@@ -53,6 +55,7 @@ type tab struct {
 
 func newTab(t *testing.T, url string) *tab {
 	t.Helper()
+	testproc.SkipIfShort(t, "it needs a browser")
 	parent, err := browser()
 	if err != nil {
 		t.Fatalf("these tests need Chromium on the PATH: %v", err)

@@ -47,6 +47,7 @@ type instance struct {
 
 func startInstance(t *testing.T, database, key string, env ...string) *instance {
 	t.Helper()
+	testproc.SkipIfShort(t, "it builds the Lambda emulator")
 	tool, err := emulator()
 	must(t, err)
 	address, err := testproc.FreeAddr()
