@@ -37,6 +37,8 @@ type Call struct {
 	giveUpAt  time.Time
 	answered  chan struct{}
 	abandoned atomic.Bool
+	// conflictedAt is since when every write with this call in it has conflicted.
+	conflictedAt time.Time
 }
 
 // NewCall returns a call to submit. It is not decided once ctx has ended.

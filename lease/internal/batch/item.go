@@ -51,15 +51,24 @@ func (it *Item) settle(o Outcome, slack func() time.Duration) (left []*Call, pau
 	l.alone = errors.Is(o.Err, fault.ErrRolledBack) && l.conflicts > 0
 	if !o.Conflicted {
 		l.conflicts = 0
+		for _, c := range left {
+			c.conflictedAt = time.Time{}
+		}
 		return failIf(left, o.Err, func(*Call) bool { return o.Err != nil }), 0
 	}
 	if l.conflicts++; l.conflicts == 1 {
 		l.conflictingSince = time.Now()
 	}
-	lasted := time.Since(l.conflictingSince)
-	hopeless, tooLong := lasted >= conflictLimit+slack(), lasted >= impatientLimit || l.conflicts >= impatientConflicts
-	left = failIf(left, cmp.Or(o.Err, fault.ErrUnavailable), func(c *Call) bool { return hopeless || tooLong && c.Impatient })
-	if hopeless {
+	limit := conflictLimit + slack()
+	tooLong := time.Since(l.conflictingSince) >= impatientLimit || l.conflicts >= impatientConflicts
+	// Each call has the whole limit, since the lock may be about to go as it comes.
+	for _, c := range left {
+		c.conflictedAt = cmp.Or(c.conflictedAt, time.Now())
+	}
+	left = failIf(left, cmp.Or(o.Err, fault.ErrUnavailable), func(c *Call) bool {
+		return time.Since(c.conflictedAt) >= limit || tooLong && c.Impatient
+	})
+	if len(left) == 0 && time.Since(l.conflictingSince) >= limit {
 		l.conflicts = 0
 	}
 	if l.conflicts < 3 {
