@@ -36,6 +36,7 @@ type climate struct {
 	networkFaults, storeFaults float64
 	losesHistory               bool
 	hidesDisconnects           bool // no server hears that a caller has left
+	hidesDeadDatabase          bool // a proxy keeps connections to it alive while it is cut off
 	hints                      bool // whether Listen works
 	cron                       bool // whether the job has a schedule, or explicit ticks
 }
@@ -45,15 +46,16 @@ type clockStep struct{ at, size time.Duration }
 
 func newClimate(d dice) climate {
 	c := climate{
-		maxTTL:           pick(d, shortTTL, shortTTL, shortTTL, shortTTL, shortTTL, shortTTL, 10*time.Second, 30*time.Second),
-		rate:             pick(d, 1, 1, 0.9998, 1.001, 0.95, deadlineRate, deadlineRate, 0.7, cancelRate),
-		offset:           time.Duration(d.Int64N(int64(time.Minute))),
-		mild:             d.chance(0.3),
-		networkFaults:    pick(d, 0, 0.03, 0.1, 0.3),
-		storeFaults:      pick(d, 0, 0.01, 0.05, 0.2),
-		hidesDisconnects: d.chance(0.3),
-		hints:            d.chance(0.5),
-		cron:             d.chance(0.3),
+		maxTTL:            pick(d, shortTTL, shortTTL, shortTTL, shortTTL, shortTTL, shortTTL, 10*time.Second, 30*time.Second),
+		rate:              pick(d, 1, 1, 0.9998, 1.001, 0.95, deadlineRate, deadlineRate, 0.7, cancelRate),
+		offset:            time.Duration(d.Int64N(int64(time.Minute))),
+		mild:              d.chance(0.3),
+		networkFaults:     pick(d, 0, 0.03, 0.1, 0.3),
+		storeFaults:       pick(d, 0, 0.01, 0.05, 0.2),
+		hidesDisconnects:  d.chance(0.3),
+		hints:             d.chance(0.5),
+		hidesDeadDatabase: d.chance(0.5),
+		cron:              d.chance(0.3),
 	}
 	c.storm = max(15*time.Second, 2*c.maxTTL)
 	if d.chance(0.15) || c.mild && d.chance(0.4) || c.maxTTL > shortTTL && d.chance(0.7) {

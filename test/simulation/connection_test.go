@@ -23,6 +23,7 @@ const slowestTrip = 3 * time.Millisecond
 type course struct {
 	fault     kind
 	out, back time.Duration
+	patience  time.Duration // for a store call, how long a silence is waited out
 }
 
 func (c connection) plan(d dice, call string) course {
@@ -30,8 +31,9 @@ func (c connection) plan(d dice, call string) course {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p := course{out: d.between(50*time.Microsecond, slowestTrip), back: d.between(50*time.Microsecond, slowestTrip)}
+	p.patience = silenceLimit
 	if w.partitioned(c.server.name, database) {
-		p.fault = storeCallLost
+		p.fault = pickKind(w.hidesDeadDatabase, storeCallHung, storeCallLost)
 	} else if w.squall && d.chance(w.storeFaults) {
 		p.fault = pick(d, storeCallLate, storeCallLate, storeAnswerLate, storeAnswerLate, storeFailsBefore, storeFailsAfter, storeCallLost)
 	}
@@ -44,6 +46,10 @@ func (c connection) plan(d dice, call string) course {
 		p.back = d.between(20*time.Millisecond, maxLateness)
 	case storeCallLost:
 		p.out = maxLateness
+	case storeCallHung:
+		// Only the database can tell a probe that it is not working on the call.
+		p.patience += time.Until(w.cuts[[2]string{c.server.name, database}])
+		p.out = p.patience + time.Millisecond
 	}
 	w.check.counts[p.fault]++
 	w.check.note("%s: %s: %s, %v out, %v back", c.server.name, call, p.fault, p.out, p.back)
@@ -67,14 +73,14 @@ func query[T any](ctx context.Context, c connection, call string, f func(dice) (
 	}
 	p := c.plan(d, call)
 	land := func() (T, error) {
-		if p.fault == storeFailsBefore || p.fault == storeCallLost {
+		if p.fault == storeFailsBefore || p.fault == storeCallLost || p.fault == storeCallHung {
 			return none, errBroken
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return f(d)
 	}
-	if landsAt := time.Now().Add(p.out); !sleep(ctx, min(p.out, silenceLimit)) || p.out > silenceLimit {
+	if landsAt := time.Now().Add(p.out); !sleep(ctx, min(p.out, p.patience)) || p.out > p.patience {
 		w.running.Go(func() {
 			time.Sleep(time.Until(landsAt))
 			if _, err := land(); err == nil {
@@ -87,7 +93,7 @@ func query[T any](ctx context.Context, c connection, call string, f func(dice) (
 	if p.fault != "" {
 		w.locked(func() { w.check.trouble(c.server.process, time.Now().Add(p.back)) })
 	}
-	if !sleep(ctx, min(p.back, silenceLimit)) || p.back > silenceLimit || !w.awake(c.server.process, d) || p.fault == storeFailsAfter {
+	if !sleep(ctx, min(p.back, p.patience)) || p.back > p.patience || !w.awake(c.server.process, d) || p.fault == storeFailsAfter {
 		return none, errBroken
 	}
 	return result, err

@@ -25,6 +25,7 @@ var (
 	replyLost         = required("reply lost")
 	replyLate         = required("reply late")
 	storeCallLost     = required("store call lost")
+	storeCallHung     = required("store call hung behind a proxy")
 	storeCallLate     = required("store call late")
 	storeAnswerLate   = required("store answer late")
 	storeFailsBefore  = required("store call failed before its commit")

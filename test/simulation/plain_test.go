@@ -17,6 +17,7 @@ import (
 type plainCaller struct {
 	network
 	dice
+	servers []string
 }
 
 func (w *world) startPlainCallers() {
@@ -29,7 +30,7 @@ func (w *world) startPlainCallers() {
 	}
 	for i, script := range scripts {
 		p := w.newProcess("curl", i)
-		c := plainCaller{network{w, p}, roll(w.seed, p.name)}
+		c := plainCaller{network{w, p}, roll(w.seed, p.name), serverNames}
 		w.running.Go(func() {
 			for sleep(w.stormy, w.scaled(c.between(20*time.Millisecond, 1500*time.Millisecond))) {
 				script(c)
@@ -38,7 +39,7 @@ func (w *world) startPlainCallers() {
 	}
 }
 
-// call asks any server, once. The status is 0 if no reply came.
+// call asks any of its servers, once. The status is 0 if no reply came.
 func (c plainCaller) call(method, path string, form url.Values) (status int, a answer) {
 	wait, _ := time.ParseDuration(form.Get("wait"))
 	return c.send(method, "/leases/"+path+"?"+form.Encode(), "", wait)
@@ -47,7 +48,7 @@ func (c plainCaller) call(method, path string, form url.Values) (status int, a a
 func (c plainCaller) send(method, path, body string, wait time.Duration) (status int, a answer) {
 	ctx, cancel := context.WithTimeout(c.w.life, wait+c.w.scaled(c.between(time.Second, 4*time.Second)))
 	defer cancel()
-	r, err := http.NewRequestWithContext(ctx, method, "http://"+pick(c.dice, serverNames...)+path, strings.NewReader(body))
+	r, err := http.NewRequestWithContext(ctx, method, "http://"+pick(c.dice, c.servers...)+path, strings.NewReader(body))
 	if err != nil {
 		panic(err)
 	}
@@ -110,7 +111,7 @@ func (c plainCaller) runOnce() {
 
 // alsoCall sends a request from a timer that overlaps the caller's own.
 func (c plainCaller) alsoCall(path string, form url.Values) {
-	twin := plainCaller{c.network, roll(c.Uint64())}
+	twin := plainCaller{c.network, roll(c.Uint64()), c.servers}
 	c.w.running.Go(func() {
 		time.Sleep(twin.between(100*time.Microsecond, 10*time.Millisecond))
 		twin.call("POST", path, form)

@@ -28,6 +28,7 @@ type world struct {
 
 	// Each ends no later than the next.
 	stormy, noisy, life context.Context
+	end                 context.CancelFunc // of life
 
 	// mu guards the rest, and every process. Nobody waits while holding it.
 	mu      sync.Mutex
@@ -51,9 +52,11 @@ type report struct {
 	leaderAfter time.Duration
 }
 
-// simulate plays one seed. It changes process-wide settings, so it must not run
-// in parallel with another test.
-func simulate(t *testing.T, seed uint64) (r report) {
+func simulate(t *testing.T, seed uint64) report { return play(t, seed, (*world).run) }
+
+// play runs a script in a new world. It changes process-wide settings, so it must
+// not run in parallel with another test.
+func play(t *testing.T, seed uint64, script func(*world) report) (r report) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	// A collection would reorder the goroutines that are ready to run.
 	runtime.GC()
@@ -61,7 +64,7 @@ func simulate(t *testing.T, seed uint64) (r report) {
 	system := rand.Reader
 	defer func() { rand.Reader = system }()
 	rand.Reader = &entropy{seed: seed}
-	synctest.Test(t, func(*testing.T) { r = newWorld(seed).run() })
+	synctest.Test(t, func(*testing.T) { r = script(newWorld(seed)) })
 	return r
 }
 
@@ -70,6 +73,7 @@ func newWorld(seed uint64) *world {
 		climate: newClimate(roll(seed, "climate")), seed: seed, start: time.Now(),
 		cuts: map[[2]string]time.Time{}, observed: map[string]int64{},
 	}
+	w.life, w.end = context.WithCancel(context.Background())
 	w.store, w.check = newMemoryStore(w.databaseClock), newChecker(w)
 	return w
 }
@@ -83,8 +87,7 @@ func (w *world) locked(f func()) {
 func (w *world) count(k kind) { w.locked(func() { w.check.counts[k]++ }) }
 
 func (w *world) run() report {
-	var calm, quiet, end context.CancelFunc
-	w.life, end = context.WithCancel(context.Background())
+	var calm, quiet context.CancelFunc
 	w.noisy, quiet = context.WithCancel(w.life)
 	w.stormy, calm = context.WithCancel(w.noisy)
 	defer quiet()
@@ -116,14 +119,19 @@ func (w *world) run() report {
 		quiet()
 	}
 	took := w.awaitLeader()
+	r := w.finish()
+	r.leaderAfter = took
+	return r
+}
 
+func (w *world) finish() report {
 	w.locked(func() { w.check.closed = true })
-	end()
+	w.end()
 	w.running.Wait()
 	// A bubble's clock stops with its first goroutine, and the SDK may have a
 	// try or a probe left to time out.
 	time.Sleep(time.Minute)
-	return report{w.check.violations, w.check.counts, w.check.trace, took}
+	return report{violations: w.check.violations, counts: w.check.counts, trace: w.check.trace}
 }
 
 // awaitLeader requires a leader that all observers know of, and that then lasts.
