@@ -2,9 +2,9 @@
 // on a fake clock and under faults that all follow from one seed. It has only
 // tests.
 //
-//	go test ./test/simulation -run Guarantees -seeds 10000 -timeout 0
-//	go test ./test/simulation -run Guarantees -seed 42 -v
-//	go test ./test/simulation -run Fresh -fresh 100 -v
+//	scripts/simulate -run Guarantees -seeds 10000 -timeout 0
+//	scripts/simulate -run Guarantees -seed 42 -v
+//	scripts/simulate -run Fresh -fresh 100 -v
 //
 // A run has three servers on one in-memory store, hosts that use the SDK, and
 // callers and operators that use plain HTTP. A storm of faults comes first. Then
@@ -16,9 +16,16 @@
 // # The store
 //
 // It behaves as the Postgres store does. A call that the database shows no sign
-// of fails after 2.5 s, and may land all the same. A slow commit is waited for.
-// Until it ends, nobody sees it, and a write that meets its locks loses. Reads
-// and the queue's heartbeats stay quick.
+// of fails after 2.5 s, and may land all the same. A read or a plain renewal is
+// then sent once more. In some seeds a proxy hides that the database is cut off,
+// and a call hangs until that is back, or for the service's own limit.
+//
+// A slow commit is waited for. Until it ends, nobody sees it, and a write that
+// meets its locks conflicts. Reads and the queue's heartbeats stay quick.
+//
+// The checker dates a swap's rows by the read that they were decided on, which
+// their server must have made. A term that a write keeps must be live by the
+// write's own clock.
 //
 // # Progress
 //
@@ -43,11 +50,17 @@
 //
 // # Replay
 //
-// A seed fixes everything but the order of timers that fire at the same instant,
-// which testing/synctest picks at random. Most seeds have no such tie; the rest
-// have variants, which part at the first one. So -seed repeats the run until it
-// fails, a bounded number of times, and prints the trace. Replay without -race,
-// which also shuffles goroutines.
+// A seed fixes the faults and crypto/rand. The rest of chance is in Go's runtime:
+// timers that tie, select, maps, and which goroutine runs next. So scripts/simulate
+// builds the tests with testdata/runtime.patch over a copy of it. A run has one
+// processor and no collections. Every seed then has one trace, alone or among
+// others, for as long as the code, Go and the kind of machine stay the same.
+//
+// The product needs no care for this, with one exception: it must not depend on
+// the order of a large map whose keys are pointers. The replay test would show that.
+//
+// Plain go test uses the usual runtime, and is there for the race detector. It
+// prints the trace of a failure, which may not come again.
 //
 // # What it leaves out
 //
