@@ -56,7 +56,7 @@ func (f *front) note(route string, r *http.Request) (number int) {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	if json.Unmarshal(body, &got.fields) != nil {
-		form, _ := url.ParseQuery(string(body))
+		form, _ := url.ParseQuery(r.URL.RawQuery + "&" + string(body))
 		for field := range form {
 			got.fields[field] = form.Get(field)
 		}

@@ -89,6 +89,22 @@ var secondTries = map[string]func(*scene){
 		s.history("a released")
 	},
 
+	"an observer's first request is short, so a dead connection is soon left": func(s *scene) {
+		watch := path.Base(s.name)
+		f := s.front(func(ctx context.Context, route string, number int) {
+			if route == watch && number == 1 {
+				<-ctx.Done()
+			}
+		})
+		s.start("a", extra).leads(1)
+		s.start("o", order{Call: "observe", URLs: []string{f.url}}).says("observed held 1 -")
+		for _, try := range f.saw(watch)[:2] {
+			if wait, err := time.ParseDuration(fmt.Sprint(try.fields["wait"])); err != nil || wait > time.Second {
+				s.Errorf("before any answer it sent %v", try.fields)
+			}
+		}
+	},
+
 	"eight quiet waits on one server make no probes": func(s *scene) {
 		f := s.front(nil)
 		if probes, _ := s.probesOfEightWaits(f, f.url); probes > 0 {

@@ -128,7 +128,7 @@ export class Acquisition {
     const build = (tries: number): wire.Request<Grant> => {
       this.#mayHaveWon = true;
       leavesTrace ||= tries > 0;
-      const wait = Math.min(this.#waitLeft(), answered && tries === 0 ? time.LONGEST_WAIT : time.FIRST_WAIT);
+      const wait = Math.min(this.#waitLeft(), time.longestWait(answered, tries));
       // After an outage, the server would otherwise name a later tick than the caller's.
       const askedAgo = fields.schedule && !fields.tick && Math.floor(performance.now() - this.#began.steady);
       const request = wire.post(

@@ -61,13 +61,16 @@ export class Client {
    */
   async *observe(name: string, options: Pick<api.LeaseOptions, "signal" | "onError"> = {}): AsyncGenerator<Lease> {
     let last: Lease | undefined;
-    for (let idle = 1; !options.signal?.aborted; idle++) {
+    for (let idle = 1, answered = false; !options.signal?.aborted; idle++, answered = true) {
       const asked = new time.Instant();
       let lease = last;
       try {
-        const fields = { wait: `${time.LONGEST_WAIT}ms`, cursor: last?.cursor || undefined };
-        const request = { ...wire.get(wire.about(name), fields, wire.isLease(name)), wait: time.LONGEST_WAIT };
-        lease = (await this.#transport.call(() => request, { ...options, retryFor: Infinity })).reply;
+        const build = (tries: number) => {
+          const wait = time.longestWait(answered, tries);
+          const fields = { wait: `${wait}ms`, cursor: last?.cursor || undefined };
+          return { ...wire.get(wire.about(name), fields, wire.isLease(name)), wait };
+        };
+        lease = (await this.#transport.call(build, { ...options, retryFor: Infinity })).reply;
       } catch (error) {
         if (options.signal?.aborted) return;
         if (!(error instanceof LeaseError && error.code === "not_found")) throw error;

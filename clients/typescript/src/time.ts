@@ -15,7 +15,7 @@ export const PROBE_LIMIT = 1_500;
 /** How often a try that waits looks at what the probes have found. */
 export const HEALTH_CHECK = 100;
 /** The most that one request waits. Proxies give a server up after 60 s. */
-export const LONGEST_WAIT = 25_000;
+const LONGEST_WAIT = 25_000;
 /** The most that a request waits until one is answered, since its connection may be dead. */
 export const FIRST_WAIT = 1_000;
 /** A grant is confirmed after a longer wait than this, and has at least this long for it. */
@@ -56,6 +56,11 @@ export function renewalPace(ttl: number): Pace {
 /** Behind the commit of an earlier request's second try. Otherwise each second try would cause the next. */
 export function queuedPace(ttl: number): Pace {
   return { second: ttl / 2, later: ttl / 10 };
+}
+
+/** The most that a try may wait. A long wait follows only an answer, which shows that the connection works. */
+export function longestWait(answered: boolean, tries: number): number {
+  return answered && tries === 0 ? LONGEST_WAIT : FIRST_WAIT;
 }
 
 const UNITS: Record<string, number> = { ms: 1, s: 1e3, m: 60e3, h: 3600e3, d: 86400e3 };

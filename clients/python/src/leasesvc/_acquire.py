@@ -118,7 +118,7 @@ class Acquisition:
             nonlocal leaves_trace
             self._may_have_won = True
             leaves_trace |= tries > 0
-            longest = timing.LONGEST_WAIT if answered and not tries else timing.FIRST_WAIT
+            longest = timing.longest_wait(answered, tries)
             # `preempt` needs a wait, even when ours has just run out.
             wait = min(max(self._wait - self._began.age(), 0.001), longest) if self._wait else 0
             own = {

@@ -103,11 +103,16 @@ class Client:
         self, name: str, last: Lease | None, on_error: Callable[[Exception], object] | None, stop: Stop
     ) -> Lease:
         cursor, idle = last["cursor"] if last else "", itertools.count(1)
+        answered = last is not None
+
+        def build(tries: int) -> wire.Request:
+            wait = timing.longest_wait(answered, tries)
+            return wire.get(wire.about(name), {"wait": wait, "cursor": cursor or None}, wire.is_lease(name), wait)
+
         while True:
-            asked, wait = timing.Instant(), timing.LONGEST_WAIT
-            request = wire.get(wire.about(name), {"wait": wait, "cursor": cursor or None}, wire.is_lease(name), wait)
+            asked = timing.Instant()
             try:
-                lease: Lease = Call(self._transport, request, retry_for=math.inf, on_error=on_error).run(stop).reply
+                lease: Lease = Call(self._transport, build, retry_for=math.inf, on_error=on_error).run(stop).reply
                 if lease["cursor"] != cursor:
                     return lease
             except LeaseError as error:
@@ -117,6 +122,7 @@ class Client:
                 if last and last["state"] != "free":
                     return {"name": name, "state": "free", "epoch": last["epoch"], "cursor": ""}
                 cursor = ""
+            answered = True
             if asked.age() < timing.FIRST_WAIT:
                 stop.sleep(timing.backoff(next(idle)))
 

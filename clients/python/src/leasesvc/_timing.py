@@ -92,6 +92,11 @@ def queued_pace(ttl: float) -> Pace:
     return Pace(ttl / 2, ttl / 10)
 
 
+def longest_wait(answered: bool, tries: int) -> float:
+    """The most that a try may wait. A long wait follows only an answer, which shows that the connection works."""
+    return LONGEST_WAIT if answered and not tries else FIRST_WAIT
+
+
 class Instant:
     """One reading of both clocks."""
 
