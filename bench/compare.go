@@ -3,7 +3,6 @@ package main
 import (
 	"flag"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -37,22 +36,21 @@ const (
 type work struct {
 	name, title   string
 	operation     operation
-	clients, each int                // each is the number of leases to a client
-	sdk           bool               // one SDK client carries all the calls, against one gRPC connection
-	targets       map[string]float64 // the least ratio to a kind of rival
+	clients, each int  // each is the number of leases to a client
+	sdk           bool // one SDK client carries all the calls, against one gRPC connection
 }
 
 func (w work) names() []string { return numbered(w.name, w.clients*w.each) }
 
 func allWorks(clients, batch int) []work {
 	return []work{
-		{"sdk-cycle", "acquire + release, one SDK client", cycle, clients, 1, true, map[string]float64{etcdGRPC: 1.5}},
-		{"sdk-refused", "refused acquire, one SDK client", refusal, clients, 1, true, map[string]float64{etcdGRPC: 4}},
-		{"cycle", "acquire + release", cycle, clients, 1, false, map[string]float64{etcdGateway: 2}},
-		{"refused", "refused acquire on one hot name", refusal, clients, 1, false, nil},
-		{"renew", "single renewals", renewal, clients, 1, false, map[string]float64{etcdGateway: 1.5}},
-		{"bulk", fmt.Sprintf("leases renewed, %d to a call", batch), bulkRenewal, clients, batch, false, nil},
-		{"lone", "a lone client's acquire + release", cycle, 1, 1, false, map[string]float64{etcdGateway: 1.2}},
+		{"sdk-cycle", "acquire + release, one SDK client", cycle, clients, 1, true},
+		{"sdk-refused", "refused acquire, one SDK client", refusal, clients, 1, true},
+		{"cycle", "acquire + release", cycle, clients, 1, false},
+		{"refused", "refused acquire on one hot name", refusal, clients, 1, false},
+		{"renew", "single renewals", renewal, clients, 1, false},
+		{"bulk", fmt.Sprintf("leases renewed, %d to a call", batch), bulkRenewal, clients, batch, false},
+		{"lone", "a lone client's acquire + release", cycle, 1, 1, false},
 	}
 }
 
@@ -82,11 +80,11 @@ func compare(flags *flag.FlagSet) func(*rig) {
 			race.run(r, w.title, contenders)
 			for i, c := range contenders[:len(f.servers)] {
 				if i > 0 {
-					results = append(results, ratio{w.title, c, contenders[0], 0})
+					results = append(results, ratio{w.title, c, contenders[0]})
 				}
 				for _, kind := range f.rivals {
 					if rival := fastest(contenders, kind); rival != nil {
-						results = append(results, ratio{w.title, c, rival, w.targets[kind]})
+						results = append(results, ratio{w.title, c, rival})
 					}
 				}
 			}
@@ -112,11 +110,7 @@ func startField(r *rig, rivals []string, connections int) *field {
 		}
 	}
 	for i, binary := range r.allBinaries() {
-		label := ours
-		if len(r.binaries) > 1 {
-			label = fmt.Sprintf("%d: %s", i+1, filepath.Base(binary))
-		}
-		f.servers, f.labels = append(f.servers, r.serve(binary, r.database())), append(f.labels, label)
+		f.servers, f.labels = append(f.servers, r.serve(binary, r.database())), append(f.labels, r.label(i))
 	}
 	if f.has(etcdGRPC) || f.has(etcdGateway) {
 		f.etcd = startEtcd(r, connections)

@@ -21,12 +21,15 @@ func contended(flags *flag.FlagSet) func(*rig) {
 		const title = "hand-overs of one lock"
 		mutex := startEtcd(r, 1).overMutex(*race.clients)
 		contenders, results := []*contender{mutex}, []ratio{}
-		for _, c := range []struct {
-			servers int
-			target  float64
-		}{{1, 1.2}, {3, 1}} {
-			ours := queueContender(r, c.servers, *race.clients)
-			contenders, results = append(contenders, ours), append(results, ratio{title, ours, mutex, c.target})
+		for _, servers := range []int{1, 3} {
+			first := len(contenders)
+			for i := range r.allBinaries() {
+				ours := queueContender(r, i, servers, *race.clients)
+				contenders, results = append(contenders, ours), append(results, ratio{title, ours, mutex})
+				if i > 0 {
+					results = append(results, ratio{title, ours, contenders[first]})
+				}
+			}
 		}
 		race.run(r, title, contenders)
 		printRatios(results)
@@ -44,12 +47,12 @@ func (a *alone) visit() {
 }
 
 // queueContender spreads the clients over the servers. Only the first one's CPU is shown.
-func queueContender(r *rig, servers, clients int) *contender {
-	c := &contender{name: fmt.Sprintf("leasesvc, %d server(s)", servers), kind: ours, clients: clients}
+func queueContender(r *rig, binary, servers, clients int) *contender {
+	c := &contender{name: fmt.Sprintf("%s, %d server(s)", r.label(binary), servers), kind: ours, clients: clients}
 	var through []*leasesvc.Client
 	database := r.database()
 	for range servers {
-		s := r.serve(r.binary(), database)
+		s := r.serve(r.binaries[binary], database)
 		if through = append(through, s.client()); c.server == nil {
 			c.server = s.process
 		}

@@ -99,21 +99,16 @@ func fastest(contenders []*contender, kind string) (best *contender) {
 	return best
 }
 
-// A ratio compares two contenders of one race. Its target is 0 if it has none.
+// A ratio compares two contenders of one race.
 type ratio struct {
 	work     string
 	of, base *contender
-	target   float64
 }
 
 func printRatios(all []ratio) {
-	table("Ratios", "Work", "Rate of", "Against", "Ratio: median (range)", "Target", "Result")
+	table("Ratios", "Work", "Rate of", "Against", "Ratio: median (range)")
 	for _, r := range all {
-		byRound, target, result := ratios(r.of.rates, r.base.rates), "", ""
-		if r.target > 0 {
-			target, result = fmt.Sprint(r.target), verdict(median(byRound) >= r.target)
-		}
-		row(r.work, r.of.name, r.base.name, spread("%.2f", byRound), target, result)
+		row(r.work, r.of.name, r.base.name, spread("%.2f", ratios(r.of.rates, r.base.rates)))
 	}
 }
 

@@ -32,7 +32,7 @@ func newRig(flags *flag.FlagSet) *rig {
 	// These undo the economies of a test cluster, and leave Postgres's defaults.
 	r := &rig{settings: []string{"shared_buffers = 128MB", "max_connections = 100", "wal_keep_size = 0", "jit = on",
 		"dynamic_shared_memory_type = posix"}}
-	flags.Func("binary", "a prebuilt leasesvc `file`; compare takes several (default: build this checkout)", func(path string) error {
+	flags.Func("binary", "a prebuilt leasesvc `file`; compare and contended take several (default: build this checkout)", func(path string) error {
 		path, err := exec.LookPath(path)
 		r.binaries = append(r.binaries, path)
 		return err
@@ -72,9 +72,17 @@ func (r *rig) allBinaries() []string {
 	return r.binaries
 }
 
+// label tells the binaries apart, if there are several.
+func (r *rig) label(i int) string {
+	if len(r.binaries) == 1 {
+		return ours
+	}
+	return fmt.Sprintf("%d: %s", i+1, filepath.Base(r.binaries[i]))
+}
+
 func (r *rig) binary() string {
 	if len(r.binaries) > 1 {
-		fail("only compare takes more than one -binary")
+		fail("only compare and contended take more than one -binary")
 	}
 	return r.allBinaries()[0]
 }

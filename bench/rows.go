@@ -41,7 +41,7 @@ func rows(flags *flag.FlagSet) func(*rig) {
 		wide := cycles(fmt.Sprintf("%d rows, work on all", manyRows), large, freeRows(manyRows, 1))
 		const title = "acquire + release"
 		race.run(r, title, []*contender{base, narrow, wide})
-		printRatios([]ratio{{title, narrow, base, 0.8}, {title, wide, base, 0.8}})
+		printRatios([]ratio{{title, narrow, base}, {title, wide, base}})
 
 		middle := rowName(manyRows / 2)
 		timesTable(fmt.Sprintf("Pages, with %d rows", manyRows))

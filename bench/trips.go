@@ -49,7 +49,7 @@ func trips(flags *flag.FlagSet) func(*rig) {
 		renew := func(through, i int) {
 			call[answer](servers[through%3].leaseURL(names[i])+"/renew", proof{Secret: secrets[i]}, http.StatusOK).mustGrant()
 		}
-		measure("a new name", 1, nothing, func(i int) {
+		measure("a new name", 2, nothing, func(i int) {
 			secrets[i] = servers[i%3].acquire(names[i], acquireRequest{Holder: holder, TTL: forGood}).Secret
 		})
 		measure("renewals of one term", 1, nothing, func(i int) { renew(i, 0) })

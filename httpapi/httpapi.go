@@ -185,8 +185,6 @@ func (x *exchange) takeName() (err error) {
 	if err != nil {
 		return invalid("name", err.Error())
 	}
-	// A remembered lease must not keep the whole request line alive.
-	x.name = strings.Clone(x.name)
 	return x.mayUse(x.name)
 }
 

@@ -154,7 +154,7 @@ func (in *input) add(name, value string) {
 	if value == "" && name != "value" && name != "note" && name != "output" && name != "checkpoint" {
 		in.fail(invalid(name, "is empty: give it a value, or leave it out"))
 	}
-	// A remembered lease must not keep the whole body alive.
+	// A waiting request must not keep the whole body alive.
 	in.fields = append(in.fields, field{name, strings.Clone(value)})
 }
 

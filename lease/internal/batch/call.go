@@ -53,18 +53,25 @@ func NewCall(ctx context.Context, name string, req rules.Request, class Class) *
 // Await returns the answer, unless the call's time is up first. It goes on waiting
 // for a caller that has hung up, since what that was granted must be handed back.
 func (c *Call) Await() (rules.Status, error) {
-	timer := time.NewTimer(time.Until(c.giveUpAt))
-	defer timer.Stop()
-	select {
-	case <-c.answered:
-	case <-timer.C:
+	if !c.isAnswered() {
+		select {
+		case <-c.answered:
+		case <-time.After(time.Until(c.giveUpAt)):
+		}
 	}
-	select {
-	case <-c.answered:
-		return c.Status, c.Err
-	default:
+	if !c.isAnswered() {
 		c.abandoned.Store(true)
 		return rules.Status{}, fault.ErrUnavailable
+	}
+	return c.Status, c.Err
+}
+
+func (c *Call) isAnswered() bool {
+	select {
+	case <-c.answered:
+		return true
+	default:
+		return false
 	}
 }
 
