@@ -165,7 +165,9 @@ func failure(err error) batch.Outcome {
 // announce tells those who care of changes that have landed.
 func (s *Service) announce(writes []rules.Write) {
 	for _, w := range writes {
-		s.waiters.Changed(w.Record.Name)
+		if w.ConcernsCandidates() || s.waiters.Watched(w.Record.Name) {
+			s.waiters.Changed(w.Record.Name)
+		}
 		s.logChange(&w)
 		if retain := w.Record.Retain; retain > 0 && retain < pruneEvery && !w.Delete {
 			s.pruneInBackground(true)

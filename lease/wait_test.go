@@ -245,10 +245,10 @@ func TestAReleaseAndTheNextGrantOnOneServerShareOneWrite(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
 		one.take("job", "a")
 		next := one.stand(t.Context(), ask("job", "b", time.Minute))
-		swaps := one.swaps.Load()
+		one.trips()
 		expect(t, one.give("job", "a"), "ok")
 		same(t, "epoch", (<-next).Status.Epoch, 2)
-		same(t, "swaps", one.swaps.Load()-swaps, 1)
+		same(t, "trips", one.trips(), [3]int32{1, 1, 0})
 	})
 }
 
@@ -260,6 +260,7 @@ func TestAReleaseIsMadeThoughTheCandidateThatTakesItMayNotTry(t *testing.T) {
 		keyFault = errDown
 		expect(t, one.give("job", "a"), "ok")
 		expect(t, (<-next).Err, errDown.Error())
+		synctest.Wait() // for it to leave the queue
 		same(t, "epoch", one.take("job", "c").Epoch, 2)
 	})
 }

@@ -333,7 +333,8 @@ BEGIN
       SELECT c.ctid FROM unnest(writes) w, LATERAL (
         SELECT ctid FROM leasesvc.candidates WHERE name = w.queue AND proof = decode(w.claim, 'base64') FOR UPDATE SKIP LOCKED) c));
     -- NOTIFY makes commits take turns, so it is kept for changes that another server waits for.
-    PERFORM pg_notify('leasesvc', w.name) FROM unnest(writes) w, leasesvc.head(w.queue) h WHERE server_id NOT IN ('', h.server);
+    PERFORM pg_notify('leasesvc', w.name) FROM unnest(writes) w, leasesvc.head(w.queue) h
+    WHERE (w.holder IS NULL OR w.queue <> w.name) AND server_id NOT IN ('', h.server);
   END IF;
   RETURN landed;
 END $$;

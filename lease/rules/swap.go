@@ -13,7 +13,7 @@ type Swap struct {
 	DecidedAt time.Time
 	Era       Era
 	Writes    []Write
-	// Server, if set, asks for a hint to each lease's first candidate, unless that waits on this server.
+	// Server, if set, asks for a hint after each write that ConcernsCandidates, unless the first waits on this server.
 	Server string
 }
 
@@ -55,6 +55,10 @@ func (w *Write) Queue() string {
 	}
 	return w.Record.Name
 }
+
+// ConcernsCandidates reports whether the write may let a candidate win. One that
+// leaves the lease held does not, unless the queue is shared with other slots.
+func (w *Write) ConcernsCandidates() bool { return !w.Record.open() || w.Queue() != w.Record.Name }
 
 // Tables is a store's data, within one transaction.
 type Tables interface {

@@ -44,7 +44,7 @@ func (c connection) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
 			return nil, err
 		}
 		for _, write := range tx.writes {
-			if w.hints && swap.Server != "" && w.store.headWaitsElsewhere(write.Queue(), swap.Server) {
+			if w.hints && swap.Server != "" && write.ConcernsCandidates() && w.store.headWaitsElsewhere(write.Queue(), swap.Server) {
 				c.notify(d, write.Record.Name)
 			}
 		}

@@ -71,11 +71,12 @@ func (w *Waiter) nextChange(d *rules.Draft) time.Duration {
 
 // waitlist is the waiters for one name.
 type waitlist struct {
-	name    string
-	waiters list.List
-	turn    *list.Element
-	due     bool
-	timer   *time.Timer // for the next change that time alone will make
+	name     string
+	waiters  list.List
+	watchers int // among those
+	turn     *list.Element
+	due      bool
+	timer    *time.Timer // for the next change that time alone will make
 	// checked is what the waiters were last checked against, unless something has
 	// happened here since. While it stands, they need not be checked again.
 	checked *facts

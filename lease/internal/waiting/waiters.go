@@ -63,6 +63,8 @@ func (ws *Waiters) Add(name string, request *rules.Acquire, cursor string) (*Wai
 	ws.count.Add(1)
 	if request != nil {
 		ws.candidates++
+	} else {
+		l.watchers++
 	}
 	if !ws.polling {
 		ws.polling = true
@@ -93,6 +95,13 @@ func (ws *Waiters) PassToFirst(name string, release *batch.Call) bool {
 	default:
 		return false
 	}
+}
+
+// Watched reports whether a watcher waits for the name.
+func (ws *Waiters) Watched(name string) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return ws.byName[name] != nil && ws.byName[name].watchers > 0
 }
 
 // first is the one of this server's candidates for the lease itself that comes first, or nil.
@@ -129,6 +138,8 @@ func (ws *Waiters) Remove(w *Waiter, gaveUp bool) {
 	ws.count.Add(-1)
 	if w.request != nil {
 		ws.candidates--
+	} else {
+		l.watchers--
 	}
 	if l.waiters.Len() == 0 {
 		l.stopTimer()
