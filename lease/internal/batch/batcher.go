@@ -23,8 +23,8 @@ const (
 	worthwhileGroup = 16
 	// When commits take seconds, those are soon all in flight. The rest start
 	// a long gap apart, so that a request never waits for a whole commit first.
-	maxRounds = 8
-	longGap   = time.Second
+	maxRounds  = 8
+	longestGap = time.Second
 )
 
 // Config is what a Batcher needs.
@@ -98,7 +98,7 @@ func (b *Batcher) startIfDue() {
 	}
 	var gap time.Duration
 	if b.rounds >= eagerRounds {
-		gap = longGap
+		gap = b.longGap()
 	} else if b.rounds > 0 && ready < worthwhileBatch && !b.groupCame {
 		gap = shortGap
 	}
@@ -109,6 +109,16 @@ func (b *Batcher) startIfDue() {
 		b.lastStart, b.groupCame = time.Now(), false
 		b.Scope.Go(func() { b.run(batch) })
 	}
+}
+
+// longGap spreads the later rounds evenly over a slow commit. A longer one would
+// add more to a renewal's time than a short TTL has to spare (G9).
+func (b *Batcher) longGap() time.Duration {
+	commit := b.Slack() / 2
+	if commit == 0 {
+		return longestGap
+	}
+	return min(commit/(maxRounds-eagerRounds+1), longestGap)
 }
 
 func (b *Batcher) run(batch []*Item) {
