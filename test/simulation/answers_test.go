@@ -101,7 +101,7 @@ func (c *checker) checkSuccess(r *request, a answer) {
 	case "revoke":
 		fits = func(s state) bool { return s.term().epoch == r.epoch && (!s.open || s.revoked && !r.force) }
 		// The write that forces a term's end may also begin the next.
-		if r.to != "" && !b.sometime(r.at, func(s state) bool {
+		if r.to != "" && !r.overridden && !b.sometime(r.at, func(s state) bool {
 			return slices.Contains(r.mayMean, s.successor.attempt) || s.term().epoch > r.epoch && slices.Contains(r.mayMean, s.term().attempt)
 		}) {
 			c.fail(handingOver, "revoke %s got 200, and it was never kept for %s", b.name, r.to)

@@ -45,7 +45,7 @@ func (c connection) plan(d dice, call string) course {
 	case storeAnswerLate:
 		p.back = d.between(20*time.Millisecond, maxLateness)
 	case storeCallLost:
-		p.out = maxLateness
+		p.out = p.patience + time.Millisecond
 	case storeCallHung:
 		// Only the database can tell a probe that it is not working on the call.
 		p.patience += time.Until(w.cuts[[2]string{c.server.name, database}])

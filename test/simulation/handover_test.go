@@ -36,12 +36,16 @@ func (c *checker) queueRead(through *server, b *book, queue []rules.Candidate) {
 	}
 }
 
-// named reports whether a revoke of the latest term that means this candidate
-// may be part of a commit through the server.
-func (b *book) named(through *server, a *attempt) bool {
-	return b.asked(through, "revoke", func(r *request) bool {
-		return r.epoch == b.state().term().epoch && slices.Contains(r.mayMean, a)
-	})
+// named reports whether a revoke of the latest term that means this candidate may be
+// part of a commit through the server. Those ahead of it in that commit give way to it.
+func (b *book) named(through *server, a *attempt) (named bool) {
+	for _, r := range slices.Backward(b.undecided) {
+		if r.server == through && len(r.mayMean) > 0 && r.epoch == b.state().term().epoch {
+			r.overridden = r.overridden || named
+			named = named || slices.Contains(r.mayMean, a)
+		}
+	}
+	return named
 }
 
 // checkHandover judges what a write does to the successor, before any grant in it.
@@ -53,9 +57,10 @@ func (c *checker) checkHandover(b *book, w commit) {
 		}
 		return
 	}
-	switch next := b.attempt(h.Proof); {
+	next := b.attempt(h.Proof)
+	switch named := b.named(w.through, next); {
 	case next == s.successor.attempt:
-	case !b.named(w.through, next):
+	case !named:
 		c.fail(handingOver, "%s is kept for %s, whom nobody named", b.name, h.Holder)
 	case s.pausedAt(w.clock) && !b.asked(w.through, "resume", anyRequest):
 		c.fail(pausing, "%s is handed over during a pause", b.name)
@@ -71,7 +76,7 @@ func (c *checker) checkHandover(b *book, w commit) {
 func (c *checker) checkSuccessor(b *book, t *term, w commit) bool {
 	next := b.state().successor
 	// One write may name a successor, end the term and begin the next.
-	if t.attempt == next.attempt || b.named(w.through, t.attempt) {
+	if b.named(w.through, t.attempt) || t.attempt == next.attempt {
 		c.counts[handedOver]++
 		return true
 	}

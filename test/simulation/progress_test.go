@@ -75,8 +75,13 @@ func (c *checker) checkService(r *request, a answer) {
 		return
 	}
 	// Requests for one name, or for its slots, may each need a commit of their own.
+	// A batch is answered with its slowest entry.
 	took, slow := time.Since(r.at), c.commitTime(r.at) > 0
-	limit := r.wait + maxDelay + c.commitTime(r.at) + r.book.committingSince(r.at)
+	var committing time.Duration
+	for _, entry := range r.message {
+		committing = max(committing, entry.book.committingSince(r.at))
+	}
+	limit := r.wait + maxDelay + c.commitTime(r.at) + committing
 	// With slow commits, a server gives up on a write that keeps losing to another's,
 	// and on a request whose place or time runs out while it waits for a round.
 	crowdedOut := slow && (r.book.conflictedAt[r.server].After(r.at) || r.wait > 0 && took > r.wait+rules.Linger/2 || took >= lease.AnswerLimit)

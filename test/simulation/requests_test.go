@@ -23,6 +23,7 @@ type request struct {
 	book      *book
 	route     string
 	gathered  bool
+	message   []*request // all that came with it, and are answered with it
 	at        time.Time
 
 	secret, holder, exitCode      string
@@ -39,11 +40,12 @@ type request struct {
 	cron                          bool
 	tick                          time.Time
 
-	queuedAt time.Time // since when its server has certainly kept it in the queue
-	leftOut  bool      // a commit had locked its place as it joined, or that was lost with history
-	passedBy *term
-	mayMean  []*attempt // for a revoke, the candidates that its server has seen with the label in to
-	faulted  bool       // it was answered with a 503
+	queuedAt   time.Time // since when its server has certainly kept it in the queue
+	leftOut    bool      // a commit had locked its place as it joined, or that was lost with history
+	passedBy   *term
+	mayMean    []*attempt // for a revoke, the candidates that its server has seen with the label in to
+	overridden bool       // a later revoke in the same write has named another successor
+	faulted    bool       // it was answered with a 503
 }
 
 func (r *request) scheduled() bool { return r.cron || !r.tick.IsZero() }
@@ -71,7 +73,7 @@ func (c *checker) arrived(connected context.Context, s *server, m message) (aske
 		asked = append(asked, newRequest(c.book(name), route, form))
 	}
 	for _, r := range asked {
-		r.connected, r.server, r.at = connected, s, time.Now()
+		r.connected, r.server, r.at, r.message = connected, s, time.Now(), asked
 		r.from, r.sdk = m.from, strings.HasPrefix(m.from.name, "host")
 		c.note("%s: %s asks %s %s %.6s, wait %v, priority %d", s.name, m.from.name, r.route, r.book.name, r.secret, r.wait, r.priority)
 		c.enter(r)

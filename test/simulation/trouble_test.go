@@ -71,7 +71,7 @@ func (w *world) inject(d dice, fault kind, lasts time.Duration) {
 	}
 	w.check.counts[fault]++
 	w.check.note("%s: %s for %v", victim.name, fault, lasts)
-	victim.troubledUntil, w.check.disturbedAt = until, time.Now()
+	victim.troubledUntil, w.check.disturbedAt = until, latest(w.check.disturbedAt, time.Now())
 	after := func(wait time.Duration, f func()) {
 		w.running.Go(func() {
 			time.Sleep(wait)
