@@ -37,12 +37,12 @@ func (s *Service) Retry(ctx context.Context, r rules.Retry) (rules.Status, error
 
 // Expect declares what a lease should do, or drops that.
 func (s *Service) Expect(ctx context.Context, e rules.Expect) (rules.Status, error) {
-	return s.decide(ctx, e.Name, &e, batch.Ordinary)
+	return s.submit(ctx, e.Name, &e, batch.Ordinary)
 }
 
 // administer logs each action that took effect, or may have.
 func (s *Service) administer(ctx context.Context, action, name, key string, req rules.Request, details ...any) (rules.Status, error) {
-	st, err := s.decide(ctx, name, req, batch.Urgent)
+	st, err := s.submit(ctx, name, req, batch.Urgent)
 	attrs := append([]any{"action", action, "lease", name, "key", key}, details...)
 	if err == nil {
 		s.cfg.Logger.Info("admin action", attrs...)

@@ -10,7 +10,7 @@ import (
 
 // History returns a lease's ended terms, newest first.
 func (s *Service) History(ctx context.Context, name string, limit int) ([]rules.Ended, error) {
-	st, err := s.decide(ctx, name, rules.Get{}, batch.Ordinary)
+	st, err := s.submit(ctx, name, rules.Get{}, batch.Ordinary)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (s *Service) Histories(ctx context.Context, leases []rules.Status, limit in
 	for i, st := range leases {
 		names[i] = st.Name
 	}
-	all, err := query(ctx, s, func(ctx context.Context) ([][]rules.Ended, error) { return s.store.Histories(ctx, names, limit) })
+	all, err := readOutsideRounds(ctx, s, func(ctx context.Context) ([][]rules.Ended, error) { return s.store.Histories(ctx, names, limit) })
 	for i := range all {
 		all[i] = withUnwritten(leases[i], all[i], limit)
 	}

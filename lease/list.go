@@ -59,7 +59,7 @@ func (s *Service) List(ctx context.Context, f Filter) (Listing, error) {
 		scan.From, scan.To = max(prefix, f.After+"\x01"), prefix+Reserved
 		// One more than is wanted tells whether there is a next page.
 		scan.Limit = f.Limit - len(l.Leases) + 1
-		page, err := query(ctx, s, func(ctx context.Context) (Page, error) { return s.store.Scan(ctx, scan) })
+		page, err := readOutsideRounds(ctx, s, func(ctx context.Context) (Page, error) { return s.store.Scan(ctx, scan) })
 		if err != nil {
 			return Listing{}, err
 		}
@@ -102,7 +102,7 @@ func (s *Service) QueueSizes(ctx context.Context, names []string) (map[string]in
 	for _, name := range names {
 		all = append(all, rules.SlotQueue(name))
 	}
-	queues, err := query(ctx, s, func(ctx context.Context) ([][]rules.Candidate, error) { return s.store.Queues(ctx, all) })
+	queues, err := readOutsideRounds(ctx, s, func(ctx context.Context) ([][]rules.Candidate, error) { return s.store.Queues(ctx, all) })
 	sizes := map[string]int{}
 	for i, queue := range queues {
 		sizes[names[i%len(names)]] += len(queue)

@@ -26,7 +26,7 @@ type Output struct {
 
 // SaveOutput keeps the end of a text with the current or recent term that has the secret.
 func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, truncated bool) error {
-	st, err := s.decide(ctx, name, rules.Recognise{Secret: secret}, batch.Ordinary)
+	st, err := s.submit(ctx, name, rules.Recognise{Secret: secret}, batch.Ordinary)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, tru
 		}
 		o.Text, o.Truncated = o.Text[cut:], true
 	}
-	_, err = write(ctx, s, func(ctx context.Context) (struct{}, error) {
+	_, err = writeOutsideRounds(ctx, s, func(ctx context.Context) (struct{}, error) {
 		spared, err := s.latestFailure(ctx, st)
 		if err == nil {
 			err = s.store.SaveOutput(ctx, name, o, spared)
@@ -74,10 +74,10 @@ func (s *Service) latestFailure(ctx context.Context, st rules.Status) (int64, er
 // Output returns what is kept of a term's output, or for epoch 0 of the latest.
 func (s *Service) Output(ctx context.Context, name string, epoch int64) (Output, error) {
 	// A lease whose retain has run out is unknown at once, though its output is deleted later.
-	if _, err := s.decide(ctx, name, rules.Get{}, batch.Ordinary); err != nil {
+	if _, err := s.submit(ctx, name, rules.Get{}, batch.Ordinary); err != nil {
 		return Output{}, err
 	}
-	o, err := query(ctx, s, func(ctx context.Context) (Output, error) { return s.store.Output(ctx, name, epoch) })
+	o, err := readOutsideRounds(ctx, s, func(ctx context.Context) (Output, error) { return s.store.Output(ctx, name, epoch) })
 	if err == nil && o.Epoch == 0 {
 		err = &rules.Refusal{Code: rules.NotFound, Detail: "No such output is kept. A lease keeps its last 10 outputs and its latest failure's, if its jobs send them."}
 	}
@@ -86,5 +86,5 @@ func (s *Service) Output(ctx context.Context, name string, epoch int64) (Output,
 
 // OutputEpochs returns the epochs that have output, newest first.
 func (s *Service) OutputEpochs(ctx context.Context, name string) ([]int64, error) {
-	return query(ctx, s, func(ctx context.Context) ([]int64, error) { return s.store.OutputEpochs(ctx, name) })
+	return readOutsideRounds(ctx, s, func(ctx context.Context) ([]int64, error) { return s.store.OutputEpochs(ctx, name) })
 }

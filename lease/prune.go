@@ -57,7 +57,7 @@ func (s *Service) Prune(ctx context.Context) error {
 // prune reports whether there will be more to do soon.
 func (s *Service) prune(ctx context.Context) (soon bool, err error) {
 	for stopAt := time.Now().Add(5 * time.Second); time.Now().Before(stopAt); {
-		names, err := write(ctx, s, func(ctx context.Context) (names []string, err error) {
+		names, err := writeOutsideRounds(ctx, s, func(ctx context.Context) (names []string, err error) {
 			names, soon, err = s.store.Prunable(ctx, pruneBatch, pruneEvery)
 			return names, err
 		})

@@ -12,14 +12,20 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
+// cheapToRead is the size of a batch whose read costs nothing beside a slow commit.
+const cheapToRead = 200
+
 // round serves one batch. Plain renewals need no read, so they go beside the rest.
 func (s *Service) round(items []*batch.Item) {
 	var renewing, others []*batch.Item
 	var renewals []rules.PlainRenewal
 	requests := 0
+	// While commits are slow, renewals with no read would take the connections
+	// from under the swaps, whose decisions would grow too old to land.
+	readAll := s.pace.slack() > 0 && len(items) <= cheapToRead
 	for _, it := range items {
 		requests += len(it.Calls)
-		if renewal, plain := rules.AsPlainRenewal(it.Calls[0].Request); plain && len(it.Calls) == 1 && !it.Retried {
+		if renewal, plain := rules.AsPlainRenewal(it.Calls[0].Request); plain && len(it.Calls) == 1 && !it.Retried && !readAll {
 			renewing, renewals = append(renewing, it), append(renewals, renewal)
 		} else {
 			others = append(others, it)

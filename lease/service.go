@@ -39,6 +39,9 @@ type Config struct {
 	MaxPending int
 	// MaxWaiters bounds the requests that wait or watch.
 	MaxWaiters int
+	// Connections is how many the store has. With more rounds than that, a swap
+	// would wait behind another's commit, and its decisions might grow too old.
+	Connections int
 	// NoBackground leaves pruning to Prune, for a process that may be frozen after any reply.
 	NoBackground bool
 	// Logger gets a line for each change of holder, each admin's action, and faults.
@@ -90,7 +93,7 @@ func NewService(store Store, cfg Config) *Service {
 	}
 	s.draining, s.drain = context.WithCancel(s.scope.Context)
 	s.batcher = batch.New(batch.Config{
-		Scope: s.scope, Round: s.round, MaxPending: cmp.Or(cfg.MaxPending, DefaultMaxPending), Slack: s.pace.slack,
+		Scope: s.scope, Round: s.round, MaxPending: cmp.Or(cfg.MaxPending, DefaultMaxPending), MaxRounds: cfg.Connections, Slack: s.pace.slack,
 	})
 	s.waiters = waiting.NewWaiters(waiting.Config{
 		Scope: s.scope, MaxWaiters: cmp.Or(cfg.MaxWaiters, DefaultMaxWaiters), Read: s.readForWaiters, Listen: store.Listen,
@@ -112,7 +115,7 @@ func (s *Service) Ready(ctx context.Context) error {
 	if s.draining.Err() != nil {
 		return ErrStopping
 	}
-	_, err := call(ctx, s, s.probes, AnswerLimit, func(ctx context.Context) (rules.Snapshot, error) { return s.read(ctx, nil) })
+	_, err := callInTurn(ctx, s, s.probes, AnswerLimit, func(ctx context.Context) (rules.Snapshot, error) { return s.read(ctx, nil) })
 	return err
 }
 
@@ -136,12 +139,12 @@ func (s *Service) Counts() Counts {
 	return Counts{FailedWrites: s.failedWrites.Load(), UnreadableRows: s.unreadableRows.Load(), LastCommit: s.pace.took}
 }
 
-// decide puts one request through a round.
-func (s *Service) decide(ctx context.Context, name string, req rules.Request, class batch.Class) (rules.Status, error) {
-	return s.do(batch.NewCall(ctx, name, req, class))
+// submit puts one request through a round.
+func (s *Service) submit(ctx context.Context, name string, req rules.Request, class batch.Class) (rules.Status, error) {
+	return s.submitCall(batch.NewCall(ctx, name, req, class))
 }
 
-func (s *Service) do(c *batch.Call) (rules.Status, error) {
+func (s *Service) submitCall(c *batch.Call) (rules.Status, error) {
 	s.batcher.Submit(c)
 	return c.Await()
 }
@@ -152,16 +155,16 @@ type turns chan struct{}
 // queryPatience is how long a query waits for its turn before the server counts as overloaded.
 const queryPatience = 500 * time.Millisecond
 
-func query[T any](ctx context.Context, s *Service, f func(context.Context) (T, error)) (T, error) {
-	return call(ctx, s, s.queries, queryPatience, f)
+func readOutsideRounds[T any](ctx context.Context, s *Service, f func(context.Context) (T, error)) (T, error) {
+	return callInTurn(ctx, s, s.queries, queryPatience, f)
 }
 
-func write[T any](ctx context.Context, s *Service, f func(context.Context) (T, error)) (T, error) {
-	return call(ctx, s, s.writes, queryPatience+s.pace.slack(), f)
+func writeOutsideRounds[T any](ctx context.Context, s *Service, f func(context.Context) (T, error)) (T, error) {
+	return callInTurn(ctx, s, s.writes, queryPatience+s.pace.slack(), f)
 }
 
-// call runs a store call that is not part of a round.
-func call[T any](ctx context.Context, s *Service, turn turns, patience time.Duration, f func(context.Context) (T, error)) (T, error) {
+// callInTurn runs a store call that is not part of a round.
+func callInTurn[T any](ctx context.Context, s *Service, turn turns, patience time.Duration, f func(context.Context) (T, error)) (T, error) {
 	var result, none T
 	timer := time.NewTimer(patience)
 	defer timer.Stop()

@@ -27,6 +27,8 @@ type link struct {
 	commitTime time.Duration
 	locked     string
 	onWithdraw func() error
+	// connections, if set, is a pool that reads and writes wait for.
+	connections chan struct{}
 
 	mu     sync.Mutex
 	gate   chan struct{} // swaps wait for it
@@ -35,7 +37,16 @@ type link struct {
 
 var errDown = errors.New("down")
 
+func (l *link) connect() (putBack func()) {
+	if l.connections == nil {
+		return func() {}
+	}
+	l.connections <- struct{}{}
+	return func() { <-l.connections }
+}
+
 func (l *link) Read(ctx context.Context, names []string) (rules.Snapshot, error) {
+	defer l.connect()()
 	if l.reads.Add(1); l.down.Load() {
 		return rules.Snapshot{}, errDown
 	}
@@ -65,6 +76,7 @@ func (l *link) beforeWrite(names []string) error {
 }
 
 func (l *link) Swap(_ context.Context, s rules.Swap) ([]bool, error) {
+	defer l.connect()()
 	l.swaps.Add(1)
 	var names []string
 	for _, w := range s.Writes {
@@ -82,6 +94,7 @@ func (l *link) Swap(_ context.Context, s rules.Swap) ([]bool, error) {
 }
 
 func (l *link) Renew(_ context.Context, renewals []rules.PlainRenewal) ([]*rules.Record, error) {
+	defer l.connect()()
 	l.renews.Add(1)
 	var names []string
 	for _, r := range renewals {

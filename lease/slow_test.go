@@ -128,3 +128,27 @@ func TestARenewalDoesNotWaitForACommitThatItsLeaseHasNoPartIn(t *testing.T) {
 		same(t, "answered after one commit", time.Since(from) < 7*time.Second, true)
 	})
 }
+
+func TestWithSlowCommitsOnOneConnectionPlainRenewalsStarveNoSwap(t *testing.T) {
+	twoServers(t, lease.Config{Connections: 1}, func(t *testing.T, one, _ server) {
+		one.commitTime, one.connections = 1500*time.Millisecond, make(chan struct{}, 1)
+		ctx, stop := context.WithCancel(t.Context())
+		var renewers sync.WaitGroup
+		defer renewers.Wait()
+		defer stop()
+		for i := range 5 {
+			name := fmt.Sprint(i)
+			one.take(name, "a")
+			renewers.Go(func() {
+				for ctx.Err() == nil {
+					_ = one.keep(name, "a")
+				}
+			})
+		}
+		for i := range 5 {
+			from := time.Now()
+			one.take(fmt.Sprint("new-", i), "a")
+			same(t, "granted within a few commits", time.Since(from) < 5*one.commitTime, true)
+		}
+	})
+}

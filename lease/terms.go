@@ -19,7 +19,7 @@ func (s *Service) Acquire(ctx context.Context, a rules.Acquire) (st rules.Status
 	}
 	// A request for which the queue has no room may be the holder's own retry.
 	if !joinsFirst || foundNoRoom(err) {
-		st, err = s.do(s.acquireCall(ctx, a, batch.Ordinary))
+		st, err = s.submitCall(s.acquireCall(ctx, a, batch.Ordinary))
 		if refusal := rules.RefusalOf(err); a.Wait > 0 && refusal.Retryable() {
 			st, err = s.acquireFromQueue(ctx, a, refusal, deadline)
 		}
@@ -65,12 +65,12 @@ func (s *Service) finishAcquire(ctx context.Context, a *rules.Acquire, st rules.
 }
 
 func (s *Service) giveBack(a *rules.Acquire, class batch.Class) {
-	_, _ = s.decide(s.scope.Context, a.Name, &rules.Release{Name: a.Name, Secret: a.Secret, ExitCode: rules.NoExitCode, Unstarted: true}, class)
+	_, _ = s.submit(s.scope.Context, a.Name, &rules.Release{Name: a.Name, Secret: a.Secret, ExitCode: rules.NoExitCode, Unstarted: true}, class)
 }
 
 // Renew extends a term.
 func (s *Service) Renew(ctx context.Context, r rules.Renew) (rules.Status, error) {
-	return s.decide(ctx, r.Name, &r, batch.Urgent)
+	return s.submit(ctx, r.Name, &r, batch.Urgent)
 }
 
 // Release ends a term, or else withdraws the candidate with that secret. The
@@ -102,7 +102,7 @@ func mayBeCandidate(r *rules.Release, err error) bool {
 // withdraw takes the secret's candidate out of the queue.
 func (s *Service) withdraw(ctx context.Context, r *rules.Release) (st rules.Status, err error) {
 	ctx = context.WithoutCancel(ctx)
-	withdrawn, withdrawErr := write(ctx, s, func(ctx context.Context) (bool, error) {
+	withdrawn, withdrawErr := writeOutsideRounds(ctx, s, func(ctx context.Context) (bool, error) {
 		known, err := s.store.Withdraw(ctx, r.Name, rules.ProofOf(r.Secret))
 		if known || err != nil {
 			return known, err
@@ -111,7 +111,7 @@ func (s *Service) withdraw(ctx context.Context, r *rules.Release) (st rules.Stat
 	})
 	s.waiters.Changed(r.Name)
 	// The candidate may have been granted the lease since the first try.
-	switch st, err = s.decide(ctx, r.Name, r, batch.Urgent); {
+	switch st, err = s.submit(ctx, r.Name, r, batch.Urgent); {
 	case rules.RefusalOf(err) == nil:
 	case withdrawErr != nil:
 		return rules.Status{}, withdrawErr
@@ -123,15 +123,15 @@ func (s *Service) withdraw(ctx context.Context, r *rules.Release) (st rules.Stat
 
 // Check succeeds while the term with that epoch lasts unrevoked.
 func (s *Service) Check(ctx context.Context, name string, epoch int64) (rules.Status, error) {
-	return s.decide(ctx, name, rules.Check{Epoch: epoch}, batch.Ordinary)
+	return s.submit(ctx, name, rules.Check{Epoch: epoch}, batch.Ordinary)
 }
 
 // CheckHolder succeeds while that holder leads, unrevoked.
 func (s *Service) CheckHolder(ctx context.Context, name, holder string) (rules.Status, error) {
-	return s.decide(ctx, name, rules.Check{Holder: holder}, batch.Ordinary)
+	return s.submit(ctx, name, rules.Check{Holder: holder}, batch.Ordinary)
 }
 
 // Get returns a lease with its queue, and its slots that are in use.
 func (s *Service) Get(ctx context.Context, name string) (rules.Status, error) {
-	return s.decide(ctx, name, rules.Get{WithQueue: true}, batch.Ordinary)
+	return s.submit(ctx, name, rules.Get{WithQueue: true}, batch.Ordinary)
 }

@@ -90,7 +90,7 @@ func (s *Service) Watch(ctx context.Context, name, cursor string, wait time.Dura
 	unchanged := func(st rules.Status, refusal *rules.Refusal) bool {
 		return refusal == nil && st.Cursor() == cursor || refusal != nil && refusal.Code == rules.NotFound
 	}
-	st, err := s.decide(ctx, name, get, batch.Ordinary)
+	st, err := s.submit(ctx, name, get, batch.Ordinary)
 	if wait == 0 || fault.Is(err) || !unchanged(st, rules.RefusalOf(err)) {
 		return st, err
 	}

@@ -461,3 +461,18 @@ BEGIN
       SELECT ctid FROM leasesvc.servers WHERE alive_until < now - interval '1 hour' FOR UPDATE SKIP LOCKED));
   END IF;
 END $$;
+
+-- Servers may run as a role that was granted the use of the tables, in a database where
+-- new functions are not open to all. The fence's functions are not ours to grant.
+DO $$
+DECLARE routine regprocedure; grantee text;
+BEGIN
+  FOR routine, grantee IN
+    SELECT DISTINCT p.oid, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+    FROM pg_class c, aclexplode(c.relacl) a, pg_proc p
+    WHERE c.oid = 'leasesvc.leases'::regclass AND a.privilege_type = 'UPDATE'
+      AND p.pronamespace = c.relnamespace AND p.proname NOT LIKE 'fence%' AND pg_has_role(p.proowner, 'USAGE')
+  LOOP
+    EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO %s', routine, grantee);
+  END LOOP;
+END $$;

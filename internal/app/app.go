@@ -76,8 +76,9 @@ func New(db store.Store, cfg Config) *App {
 	if cfg.Version != "" {
 		metrics.SetVersion(cfg.Version)
 	}
+	_, connections := db.Connections()
 	a.service = lease.NewService(db, lease.Config{
-		FailoverGrace: cfg.FailoverGrace, MaxPending: cfg.MaxPending, MaxWaiters: cfg.MaxWaiters,
+		FailoverGrace: cfg.FailoverGrace, MaxPending: cfg.MaxPending, MaxWaiters: cfg.MaxWaiters, Connections: connections,
 		NoBackground: cfg.NoBackground, Logger: cfg.Logger, OnRound: metrics.OnRound,
 	})
 	a.sweeper = alerts.Start(alerts.Config{

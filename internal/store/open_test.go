@@ -60,17 +60,15 @@ func TestAnOldSchemaIsRefusedWithoutMigratingAndSoIsANewerOne(t *testing.T) {
 	}
 }
 
-func TestTheFunctionsCanBeMadeAnewUnderARunningServer(t *testing.T) {
+// The next upgrade will find them there.
+func TestTheFunctionsCanBeMadeAnew(t *testing.T) {
 	t.Parallel()
 	url := testdb.URL(t)
-	service := serve(t, url)
+	open(t, url)
 	functions, err := os.ReadFile("../../migrations/functions.sql")
 	must(t, err)
-	for range 2 {
-		_, err = service.Acquire(t.Context(), rules.Acquire{Name: "a", Holder: "h", Secret: "s"})
-		must(t, err)
-		testdb.Exec(t, url, string(functions))
-	}
+	testdb.Exec(t, url, string(functions))
+	acquireAndRenew(t, open(t, url))
 }
 
 func TestNoErrorShowsThePassword(t *testing.T) {
@@ -160,6 +158,16 @@ func TestAnErrorOfTheDatabaseIsNotTakenForSilence(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestADatabaseInTheMiddleOfARestoreIsNotReady(t *testing.T) {
+	t.Parallel()
+	url := testdb.URL(t)
+	service := serve(t, url)
+	testdb.Exec(t, url, "DELETE FROM leasesvc.era")
+	if err := service.Ready(t.Context()); !errors.Is(err, lease.ErrRejected) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAManagedPostgresIsServedWithoutWhatItWithholds(t *testing.T) {

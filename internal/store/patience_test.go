@@ -127,16 +127,20 @@ func TestADatabaseThatWillNotShowItsWorkIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	cluster := testdb.NewAdjustableCluster(t)
 	full := open(t, cluster.URL())
-	testdb.Exec(t, cluster.AdminURL(), "CREATE ROLE blind LOGIN IN ROLE app", "REVOKE SELECT ON pg_stat_activity FROM PUBLIC")
+	testdb.Exec(t, cluster.AdminURL(), "CREATE ROLE blind LOGIN", "GRANT ALL ON SCHEMA leasesvc TO blind", "GRANT ALL ON ALL TABLES IN SCHEMA leasesvc TO blind",
+		"CREATE ROLE disguised LOGIN IN ROLE app", "ALTER ROLE disguised SET role = app",
+		"REVOKE SELECT ON pg_stat_activity FROM PUBLIC", "GRANT SELECT ON pg_stat_activity TO app")
 	u, err := url.Parse(cluster.URL())
 	must(t, err)
 	u.User = url.User("blind")
 	blind := open(t, u.String())
+	u.User = url.User("disguised")
+	disguised := open(t, u.String())
 	testdb.Exec(t, cluster.AdminURL(), "ALTER ROLE app CONNECTION LIMIT 1")
 
 	cluster.SetFlushDelay(3 * time.Second)
 	var calls sync.WaitGroup
-	for _, db := range []store.Store{full, full, blind} {
+	for _, db := range []store.Store{full, full, blind, disguised} {
 		calls.Go(func() {
 			if err := commit(t.Context(), db); err != nil {
 				t.Errorf("%s: %v", db, err)

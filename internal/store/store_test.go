@@ -26,7 +26,7 @@ func awkwardURL(t testing.TB) string {
 	name := testdb.Value[string](t, url, "SELECT quote_ident(current_database())")
 	for _, setting := range []string{
 		"default_transaction_isolation = serializable", "synchronous_commit = off", "standard_conforming_strings = off",
-		"bytea_output = escape", "client_encoding = LATIN1", "timezone = 'Australia/Lord_Howe'", "datestyle = german",
+		"bytea_output = escape", "client_encoding = LATIN1", "timezone = 'LHST-10:30LHDT-11,M10.1.0,M4.1.0'", "datestyle = german",
 		"search_path = ''", "client_min_messages = error", "extra_float_digits = -5", "plpgsql.extra_warnings = 'all'",
 	} {
 		testdb.Exec(t, url, "DO $$ BEGIN END $$", "ALTER DATABASE "+name+" SET "+setting)

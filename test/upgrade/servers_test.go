@@ -3,6 +3,8 @@ package upgrade
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -119,4 +121,44 @@ func TestHoldersKeepTheirTermsWhileTheOnlyServerIsReplaced(t *testing.T) {
 		server.RestartAs(testbin.Current(t))
 		live.AwaitRenewals()
 	})
+}
+
+func TestARoleWithOnlyGrantedRightsServesAfterAnUpgrade(t *testing.T) {
+	t.Parallel()
+	cluster, releases := testdb.NewCluster(t), testbin.Releases(t)
+	testdb.Exec(t, cluster.AdminURL(), "CREATE ROLE server LOGIN", "ALTER DEFAULT PRIVILEGES FOR ROLE app REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC")
+	releases[len(releases)-1].Run(t, 0, "migrate", "--database", cluster.URL())
+	testdb.Exec(t, cluster.URL(), "GRANT USAGE ON SCHEMA leasesvc TO server", "GRANT ALL ON ALL TABLES IN SCHEMA leasesvc TO server",
+		"GRANT ALL ON ALL SEQUENCES IN SCHEMA leasesvc TO server", "GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA leasesvc TO server")
+
+	testbin.Current(t).Run(t, 0, "migrate", "--database", cluster.URL())
+	c := newCaller(t, testbin.Serve(t, strings.Replace(cluster.URL(), "//app:", "//server:", 1), "--no-migrate").URL)
+	grant := c.acquire("job", leasesvc.Options{})
+	c.renew(grant)
+	c.release(grant, 0)
+}
+
+// These are the manual's steps.
+func TestRestoringABackupGoesBackToTheLastRelease(t *testing.T) {
+	t.Parallel()
+	database, dump, releases := testdb.URL(t), filepath.Join(t.TempDir(), "dump"), testbin.Releases(t)
+	run := func(program string, args ...string) {
+		if out, err := exec.Command(testdb.Program(t, program), args...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", program, err, out)
+		}
+	}
+	release := releases[len(releases)-1]
+	server := release.Serve(t, database)
+	c := newCaller(t, server.URL)
+	c.release(c.acquire("job", leasesvc.Options{}), 0)
+	run("pg_dump", "--format=custom", "--schema=leasesvc", "--file", dump, database)
+	server.RestartAs(testbin.Current(t))
+	forgotten := c.acquire("job", leasesvc.Options{})
+
+	server.Stop()
+	testdb.Exec(t, database, "DROP SCHEMA leasesvc CASCADE")
+	run("pg_restore", "--no-owner", "--single-transaction", "--dbname", database, dump)
+	release.Run(t, 0, "recover", "--database", database, "--failover-grace", "0")
+	server.RestartAs(release)
+	c.wantEpochAbove("job", forgotten.Epoch)
 }

@@ -18,8 +18,8 @@ import (
 // newPool takes over the settings. Of a user's hooks, it keeps those that open and close connections.
 func newPool(cfg *pgxpool.Config) (pool *pgxpool.Pool, err error) {
 	user := *cfg
-	cfg.PrepareConn, cfg.BeforeAcquire, cfg.AfterRelease, cfg.ShouldPing, cfg.ConnConfig.Tracer = nil, nil, nil, nil, nil //nolint:staticcheck // a user may have set it
-	cfg.PingTimeout = pingLimit
+	cfg.PrepareConn, cfg.BeforeAcquire, cfg.AfterRelease, cfg.ConnConfig.Tracer = nil, nil, nil, nil //nolint:staticcheck // a user may have set it
+	cfg.ShouldPing, cfg.PingTimeout = shouldPing, pingLimit
 
 	var firstHost atomic.Int64
 	cfg.BeforeConnect = func(ctx context.Context, c *pgx.ConnConfig) (err error) {

@@ -1,7 +1,7 @@
 // Package postgres keeps leases in Postgres, directly or through a pooler. The
 // functions that it calls are in migrations/functions.sql.
 //
-// Every call is one trip, and commits before Postgres waits for anything more
+// Every call commits before Postgres waits for anything more
 // from the server. So a server that is frozen or cut off holds no lock. Behind a
 // pooler, nothing depends on the state of a session.
 package postgres

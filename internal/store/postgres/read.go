@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
@@ -13,7 +14,7 @@ import (
 // Read implements lease.Store.
 func (s *Store) Read(ctx context.Context, names []string) (snap rules.Snapshot, err error) {
 	last := s.lastWrite.Load()
-	err = repeatable(func() error {
+	err = repeatable(ctx, func(ctx context.Context) error {
 		return s.query(ctx, scanSnapshot(&snap, names), "SELECT * FROM leasesvc.read(caller => ($1, $2, $3, $4), names => $5)",
 			migrations.Version, last.name, last.version, last.floor, names)
 	})
@@ -29,7 +30,7 @@ func scanSnapshot(snap *rules.Snapshot, names []string) func(pgx.Rows) error {
 		var proof []byte
 		targets := append(stored.targets(), &n, &proof, &priority, orZero(&head.LapsesAt),
 			&snap.Clock, &snap.Era.Floor, orZero(&snap.Era.GraceUntil), &snap.Era.Pruned, &snap.HistoryLost)
-		_, err := pgx.ForEachRow(rows, targets, func() error {
+		read, err := pgx.ForEachRow(rows, targets, func() error {
 			if n == 0 {
 				return nil
 			}
@@ -40,6 +41,9 @@ func scanSnapshot(snap *rules.Snapshot, names []string) func(pgx.Rows) error {
 			}
 			return nil
 		})
+		if err == nil && read.RowsAffected() == 0 {
+			return errors.New("the table leasesvc.era is empty, as in the middle of a restore")
+		}
 		return err
 	}
 }

@@ -38,7 +38,7 @@ func (s *Store) Renew(ctx context.Context, plain []rules.PlainRenewal) ([]*rules
 	}
 	var answer []renewedRow
 	last := s.lastWrite.Load()
-	err := repeatable(func() error {
+	err := repeatable(ctx, func(ctx context.Context) error {
 		return s.query(ctx, func(rows pgx.Rows) (err error) {
 			answer, err = pgx.CollectOneRow(rows, pgx.RowTo[[]renewedRow])
 			return err
@@ -54,6 +54,7 @@ func (s *Store) Renew(ctx context.Context, plain []rules.PlainRenewal) ([]*rules
 			Name: plain[row.N].Name, Version: row.Version, Epoch: row.Epoch, Holder: row.Holder,
 			AcquiredAt: row.AcquiredAt.UTC(), ExpiresAt: row.ExpiresAt.UTC(), WrittenAt: row.WrittenAt.UTC(),
 		}
+		// SQL cannot see that a row is damaged. The ordinary round then reports it.
 		if r.ReadState(row.State) == nil {
 			renewed[row.N] = r
 			s.keepWitness(r, row.Floor)

@@ -78,18 +78,26 @@ func (s *Store) use(ctx context.Context, call func(context.Context, *pgx.Conn, *
 	return classify(err)
 }
 
+type repeatableKey struct{}
+
 // repeatable gives a second connection to a call that does no harm if it runs twice.
-func repeatable(call func() error) error {
-	err := call()
-	if errors.Is(err, errBroken) && !errors.Is(err, context.DeadlineExceeded) {
-		return call()
+func repeatable(ctx context.Context, call func(context.Context) error) error {
+	ctx = context.WithValue(ctx, repeatableKey{}, true)
+	err := call(ctx)
+	if errors.Is(err, errBroken) && ctx.Err() == nil {
+		return call(ctx)
 	}
 	return err
 }
 
+// shouldPing spends a trip on checking an idle connection only for a call that has no second chance.
+func shouldPing(ctx context.Context, p pgxpool.ShouldPingParams) bool {
+	return p.IdleDuration > time.Second && ctx.Value(repeatableKey{}) == nil
+}
+
 // sendRepeatable is send for such a batch. Its scans must start afresh each time.
 func (s *Store) sendRepeatable(ctx context.Context, b *pgx.Batch) error {
-	return repeatable(func() error { return s.send(ctx, b) })
+	return repeatable(ctx, func(ctx context.Context) error { return s.send(ctx, b) })
 }
 
 // selectAll returns the rows of one query.

@@ -28,9 +28,11 @@ func failIfSilent(c *net.TCPConn) {
 	limitUnacknowledged(c)
 }
 
-// With track_activities off, Postgres shows no query, but still shows who is in a transaction.
-const isRunning = `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND datname = current_database()
-	AND (state = 'active' AND starts_with(query, $1) OR state = 'disabled' AND coalesce(backend_xid, backend_xmin) IS NOT NULL))`
+// With track_activities off, Postgres shows no query, but still shows who is in a
+// transaction. After a SET ROLE, it shows nothing of our own sessions.
+const isRunning = `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND datname = current_database() AND (
+	state = 'active' AND starts_with(query, $1) OR state = 'disabled' AND coalesce(backend_xid, backend_xmin) IS NOT NULL
+	OR state IS NULL AND usename = session_user))`
 
 // probe returns when ctx ends, or once Postgres has twice said that it is not
 // running the message with that tag. Once could be an answer that is on its way.

@@ -26,7 +26,8 @@ func records[T any](list []T) any {
 type interval time.Duration
 
 func (i interval) MarshalText() ([]byte, error) {
-	return fmt.Appendf(nil, "%d us", time.Duration(i).Microseconds()), nil
+	// Before version 15, Postgres takes no field above 2^31, which rules out microseconds.
+	return fmt.Appendf(nil, "%.6f s", time.Duration(i).Seconds()), nil
 }
 
 // orZero scans NULL as the zero time.

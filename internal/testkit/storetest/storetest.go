@@ -140,7 +140,7 @@ func rowsRoundTrip(s *subject) {
 	for _, text := range hostileText {
 		w := s.grant(text, text, 0)
 		r := w.Record
-		r.Epoch, r.Term.Value, r.Term.Priority = 1<<53-1, text+"\n", -7
+		r.Epoch, r.Term.Value, r.Term.Priority, r.Term.TTL = 1<<53-1, text+"\n", -7, 24*time.Hour
 		r.Previous = &rules.Ended{Epoch: 4, Holder: text, EndedAt: r.AcquiredAt, Outcome: rules.Failed, ExitCode: 3, Note: text}
 		writes = append(writes, w)
 	}

@@ -4,6 +4,7 @@
 package batch
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type Config struct {
 	Round func([]*Item)
 	// MaxPending bounds the ordinary calls that wait for a round.
 	MaxPending int
+	// MaxRounds, if set, limits the rounds in flight further.
+	MaxRounds int
 	// Slack is the time to allow for a commit, if those are slow.
 	Slack func() time.Duration
 }
@@ -93,7 +96,7 @@ func (b *Batcher) Finish(it *Item, o Outcome) {
 // startIfDue begins a round, or sets a timer for when one should begin.
 func (b *Batcher) startIfDue() {
 	ready := b.backlogs.readyCount()
-	if b.rounds == maxRounds || ready == 0 {
+	if b.rounds == min(maxRounds, cmp.Or(b.MaxRounds, maxRounds)) || ready == 0 {
 		return
 	}
 	var gap time.Duration

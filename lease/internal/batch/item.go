@@ -33,7 +33,7 @@ type Item struct {
 type Outcome struct {
 	// Answered is how many of the first calls have their final answers.
 	Answered int
-	// Conflicted is set if the name's write did not land.
+	// Conflicted is set if the name's write is known not to have landed, and so can be tried again.
 	Conflicted bool
 	// Err fails all the calls. With Conflicted, it does so only when they run out of tries.
 	Err error
