@@ -27,12 +27,12 @@ func (s *Service) read(ctx context.Context, names []string) (rules.Snapshot, err
 }
 
 // readFor reads all that it takes to decide the items' calls.
-func (s *Service) readFor(items []*batch.Item) (snap rules.Snapshot, err error) {
+func (s *Service) readFor(ctx context.Context, items []*batch.Item) (snap rules.Snapshot, err error) {
 	names := make([]string, len(items))
 	for i, it := range items {
 		names[i] = it.Name
 	}
-	err = s.scope.Call(func(ctx context.Context) (err error) {
+	err = s.scope.Try(func() (err error) {
 		snap, err = s.readRelated(ctx, names, func(i int, row rules.Row, needs *rules.Needs) {
 			for _, c := range items[i].Calls {
 				needs.Add(row, c.Request)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease/internal/batch"
@@ -17,6 +16,8 @@ const cheapToRead = 200
 
 // round serves one batch. Plain renewals need no read, so they go beside the rest.
 func (s *Service) round(items []*batch.Item) {
+	ctx, cancel := context.WithTimeout(s.scope.Context, AnswerLimit)
+	defer cancel()
 	var renewing, others []*batch.Item
 	var renewals []rules.PlainRenewal
 	requests := 0
@@ -31,18 +32,20 @@ func (s *Service) round(items []*batch.Item) {
 			others = append(others, it)
 		}
 	}
-	var renewed sync.WaitGroup
-	defer renewed.Wait()
-	if len(renewing) > 0 {
-		renewed.Add(1)
-		s.scope.Go(func() {
-			defer renewed.Done()
-			s.renew(renewing, renewals)
-		})
-	}
 	conflicts := 0
-	if len(others) > 0 {
-		conflicts = s.readDecideSwap(others)
+	switch {
+	case len(others) == 0:
+		s.renew(ctx, renewing, renewals)
+	case len(renewing) == 0:
+		conflicts = s.readDecideSwap(ctx, others)
+	default:
+		renewed := make(chan struct{})
+		defer func() { <-renewed }()
+		s.scope.Go(func() {
+			defer close(renewed)
+			s.renew(ctx, renewing, renewals)
+		})
+		conflicts = s.readDecideSwap(ctx, others)
 	}
 	s.cfg.OnRound(requests, conflicts)
 }
@@ -55,8 +58,8 @@ type decision struct {
 }
 
 // readDecideSwap finishes the items, and returns how many conflicted.
-func (s *Service) readDecideSwap(items []*batch.Item) (conflicts int) {
-	snap, err := s.readFor(items)
+func (s *Service) readDecideSwap(ctx context.Context, items []*batch.Item) (conflicts int) {
+	snap, err := s.readFor(ctx, items)
 	if err != nil {
 		for _, it := range items {
 			s.batcher.Finish(it, batch.Outcome{Err: err})
@@ -78,7 +81,7 @@ func (s *Service) readDecideSwap(items []*batch.Item) (conflicts int) {
 	if len(decisions) == 0 {
 		return 0
 	}
-	return s.swap(snap, decisions)
+	return s.swap(ctx, snap, decisions)
 }
 
 // decideCalls gives calls their provisional answers until the draft is full, and counts them.
@@ -101,7 +104,7 @@ func decideCalls(draft *rules.Draft, calls []*batch.Call) int {
 }
 
 // swap commits the decisions, and answers those that land. The others are made again.
-func (s *Service) swap(snap rules.Snapshot, decisions []decision) (conflicts int) {
+func (s *Service) swap(ctx context.Context, snap rules.Snapshot, decisions []decision) (conflicts int) {
 	swap := rules.Swap{DecidedAt: snap.Clock, Era: snap.Era}
 	// Hints make commits take turns, which slow ones cannot afford.
 	if s.pace.slack() == 0 {
@@ -110,7 +113,7 @@ func (s *Service) swap(snap rules.Snapshot, decisions []decision) (conflicts int
 	for _, d := range decisions {
 		swap.Writes = append(swap.Writes, d.writes...)
 	}
-	landed, err := commit(s, s.store.Swap, swap)
+	landed, err := commit(ctx, s, s.store.Swap, swap)
 	for _, d := range decisions {
 		if err != nil {
 			s.batcher.Finish(d.item, failure(err))
@@ -129,8 +132,8 @@ func (s *Service) swap(snap rules.Snapshot, decisions []decision) (conflicts int
 }
 
 // renew answers the plain renewals that land. The others are then read and decided, which tells why.
-func (s *Service) renew(items []*batch.Item, renewals []rules.PlainRenewal) {
-	renewed, err := commit(s, s.store.Renew, renewals)
+func (s *Service) renew(ctx context.Context, items []*batch.Item, renewals []rules.PlainRenewal) {
+	renewed, err := commit(ctx, s, s.store.Renew, renewals)
 	for i, it := range items {
 		switch {
 		case err != nil:
@@ -148,9 +151,9 @@ func (s *Service) renew(items []*batch.Item, renewals []rules.PlainRenewal) {
 }
 
 // commit makes a batch of writes, and notes how that went. A zero result is a write that did not land.
-func commit[Batch any, Result comparable](s *Service, write func(context.Context, Batch) ([]Result, error), b Batch) (results []Result, err error) {
+func commit[Batch any, Result comparable](ctx context.Context, s *Service, write func(context.Context, Batch) ([]Result, error), b Batch) (results []Result, err error) {
 	began := time.Now()
-	err = s.scope.Call(func(ctx context.Context) (err error) {
+	err = s.scope.Try(func() (err error) {
 		results, err = write(ctx, b)
 		return err
 	})

@@ -10,8 +10,8 @@
 
 DROP ROUTINE IF EXISTS leasesvc.configure, leasesvc.configured, leasesvc.require_usable, leasesvc.begin_call, leasesvc.clock,
   leasesvc.database_identity, leasesvc.planned_identity, leasesvc.differs, leasesvc.pruned, leasesvc.checked_era, leasesvc.recover,
-  leasesvc.live_candidates, leasesvc.head, leasesvc.read, leasesvc.renew, leasesvc.queue_admits, leasesvc.insert_leases,
-  leasesvc.put, leasesvc.swap, leasesvc.note_terms, leasesvc.sync_queue;
+  leasesvc.live_candidates, leasesvc.head, leasesvc.read, leasesvc.renew, leasesvc.queue_admits, leasesvc.may_land,
+  leasesvc.update_leases, leasesvc.insert_leases, leasesvc.delete_leases, leasesvc.swap, leasesvc.note_terms, leasesvc.sync_queue;
 DROP TYPE IF EXISTS leasesvc.caller, leasesvc.write;
 
 -- The settings that all of this relies on, whatever the database's defaults. A server
@@ -153,7 +153,7 @@ BEGIN
   RETURN QUERY
   SELECT l.version, l.epoch, l.hidden, l.holder, l.acquired_at, l.expires_at, l.written_at, l.state,
     wanted.n, h.proof, h.priority, h.lapses_at,
-    leasesvc.clock(), e.epoch_floor, e.grace_until, (SELECT leasesvc.pruned()), e.history_lost
+    leasesvc.clock(), e.epoch_floor, e.grace_until, (SELECT coalesce(max(through), 0) FROM leasesvc.prunings), e.history_lost
   FROM leasesvc.checked_era(caller) e
     LEFT JOIN (
       unnest(names) WITH ORDINALITY wanted (name, n)
@@ -196,13 +196,11 @@ CREATE TYPE leasesvc.write AS (
   n integer,
   -- The conditions. A new row has old_version 0. A write that follows another names its n.
   old_version bigint, live_until timestamptz, follows integer,
-  -- The row
+  -- The row, or its deletion
   name text COLLATE "C", version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz,
-  written_at timestamptz, state text, attention_at timestamptz, scheduled boolean, renewable_by text, ttl interval,
+  written_at timestamptz, state text, attention_at timestamptz, scheduled boolean, renewable_by text, ttl interval, deleted boolean,
   -- The request that a term begins for, if one does
-  queue text, claim text, priority integer, queued boolean, chosen boolean,
-  -- What goes with the row. Its mark is left alone if watched is null.
-  history json, drop_history boolean, watched boolean, prune_at timestamptz, deleted boolean
+  queue text, claim text, priority integer, queued boolean, chosen boolean
 );
 
 -- This is Queue.admits in Go.
@@ -227,20 +225,51 @@ BEGIN
   RETURN head.proof = claimed OR NOT w.queued AND w.priority > head.priority;
 END $$;
 
--- An insert is the one write that can wait for another batch. If that is slow to
--- commit, the rows go one by one, and only those in its way conflict.
-CREATE FUNCTION leasesvc.insert_leases(writes leasesvc.write[], known_pruned bigint) RETURNS integer[] LANGUAGE plpgsql
-  SET lock_timeout = '20ms' AS $$
+-- A write's conditions, apart from its version. Followed is null at first, and then lists the writes that have landed.
+CREATE FUNCTION leasesvc.may_land(w leasesvc.write, followed integer[], queues_in_use boolean) RETURNS boolean LANGUAGE sql AS $$
+  SELECT CASE
+    WHEN NOT coalesce(w.follows = ANY (followed), w.follows IS NULL AND followed IS NULL) THEN false
+    WHEN leasesvc.clock() >= w.live_until THEN false
+    WHEN w.claim IS NULL THEN true
+    WHEN queues_in_use THEN leasesvc.queue_admits(w)
+    ELSE NOT w.queued
+  END
+$$;
+
+-- The compare-and-swap. Of two writes that read one version, the second finds the row locked or changed.
+CREATE FUNCTION leasesvc.update_leases(writes json, followed integer[], queues_in_use boolean) RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE landed integer[];
 BEGIN
-  WITH inserted AS (
+  WITH updated AS (
+    UPDATE leasesvc.leases l SET
+      version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
+      expires_at = w.expires_at, written_at = w.written_at, state = decode(w.state, 'base64'), attention_at = w.attention_at,
+      scheduled = w.scheduled, renewable_by = decode(w.renewable_by, 'base64'), ttl = w.ttl
+    FROM json_populate_recordset(NULL::leasesvc.write, writes) w, LATERAL (
+      SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
+    ) locked
+    WHERE l.ctid = locked.ctid AND w.old_version > 0 AND w.deleted IS NULL AND leasesvc.may_land(w, followed, queues_in_use)
+    RETURNING w.n
+  ) SELECT ARRAY(SELECT n FROM updated) INTO landed;
+  RETURN landed;
+END $$;
+
+-- For a new name, the primary key lets only one write win. This is the one write that can wait for
+-- another batch. If that is slow to commit, the rows go one by one, and only those in its way conflict.
+CREATE FUNCTION leasesvc.insert_leases(writes json, followed integer[], queues_in_use boolean, known_pruned bigint) RETURNS integer[]
+LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
+DECLARE landed integer[];
+BEGIN
+  WITH new AS (
+    SELECT * FROM json_populate_recordset(NULL::leasesvc.write, writes) w WHERE old_version = 0 AND leasesvc.may_land(w, followed, queues_in_use)
+  ), inserted AS (
     INSERT INTO leasesvc.leases
       (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl)
     SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, decode(state, 'base64'),
       attention_at, scheduled, decode(renewable_by, 'base64'), ttl
-    FROM unnest(writes) WHERE old_version = 0 ORDER BY name
+    FROM new ORDER BY name
     ON CONFLICT DO NOTHING RETURNING name
-  ) SELECT array_agg(w.n) INTO landed FROM unnest(writes) w WHERE w.name IN (SELECT name FROM inserted) IS TRUE;
+  ) SELECT ARRAY(SELECT n FROM new WHERE name IN (SELECT name FROM inserted) IS TRUE) INTO landed;
   -- Only now is it sure to show a deletion that made room for one of these.
   IF leasesvc.pruned() <> known_pruned THEN
     RAISE serialization_failure;
@@ -248,113 +277,103 @@ BEGIN
   RETURN landed;
 EXCEPTION
   WHEN serialization_failure THEN
-    RETURN NULL;
+    RETURN '{}';
   WHEN lock_not_available THEN
-    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(ARRAY[w], known_pruned)) FROM unnest(writes) w WHERE cardinality(writes) > 1 AND old_version = 0);
+    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(json_build_array(w), followed, queues_in_use, known_pruned))
+      FROM json_array_elements(writes) w WHERE w ->> 'old_version' = '0' AND (SELECT json_array_length(writes) > 1));
 END $$;
 
--- Carries out the writes whose conditions hold, and returns their n. Each step is skipped if no write needs it.
-CREATE FUNCTION leasesvc.put(caller leasesvc.caller, known_floor bigint, known_pruned bigint, server_id text, batch json, followed integer[])
-RETURNS integer[] LANGUAGE plpgsql AS $$
-DECLARE
-  writes leasesvc.write[];
-  inserts boolean; deletes boolean; drops boolean; endings boolean; marks boolean; queues boolean; noting boolean;
-  landed integer[];
-  highest bigint;
+CREATE FUNCTION leasesvc.delete_leases(writes json) RETURNS integer[] LANGUAGE plpgsql AS $$
+DECLARE landed integer[]; highest bigint;
 BEGIN
-  SELECT array_agg(w), bool_or(w.old_version = 0), bool_or(w.deleted), bool_or(w.drop_history), bool_or(w.history IS NOT NULL),
-    bool_or(w.watched IS NOT NULL), bool_or(q.in_use), (SELECT note_until > leasesvc.clock() FROM leasesvc.alert_sweep WHERE only_row)
-  INTO writes, inserts, deletes, drops, endings, marks, queues, noting
-  FROM json_populate_recordset(NULL::leasesvc.write, batch) w
-    LEFT JOIN LATERAL (SELECT true FROM leasesvc.candidates WHERE name = w.queue LIMIT 1) q (in_use) ON true
-  WHERE (SELECT epoch_floor = known_floor AND NOT history_lost FROM leasesvc.checked_era(caller))
-    AND (w.follows IS NULL OR w.follows = ANY (followed))
-    AND (w.live_until IS NULL OR leasesvc.clock() < w.live_until)
-    AND CASE WHEN w.claim IS NULL THEN true WHEN q.in_use THEN leasesvc.queue_admits(w) ELSE NOT w.queued END;
-
-  IF inserts THEN
-    landed := leasesvc.insert_leases(writes, known_pruned);
-  END IF;
-
-  -- The compare-and-swap. Of two writes that read one version, the second finds the row locked or changed.
-  WITH updated AS (
-    UPDATE leasesvc.leases l SET
-      version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
-      expires_at = w.expires_at, written_at = w.written_at, state = decode(w.state, 'base64'), attention_at = w.attention_at,
-      scheduled = w.scheduled, renewable_by = decode(w.renewable_by, 'base64'), ttl = w.ttl
-    FROM unnest(writes) w, LATERAL (
-      SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
+  WITH deleted AS (
+    DELETE FROM leasesvc.leases l USING json_populate_recordset(NULL::leasesvc.write, writes) w, LATERAL (
+      SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR UPDATE SKIP LOCKED
     ) locked
-    WHERE l.ctid = locked.ctid AND w.old_version > 0 AND w.deleted IS NULL RETURNING w.n
-  ) SELECT landed || array_agg(n) INTO landed FROM updated;
-
-  IF deletes THEN
-    WITH deleted AS (
-      DELETE FROM leasesvc.leases l USING unnest(writes) w, LATERAL (
-        SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR UPDATE SKIP LOCKED
-      ) locked
-      WHERE l.ctid = locked.ctid AND w.deleted RETURNING w.n, greatest(l.epoch, l.version) AS through
-    ) SELECT landed || array_agg(n), max(through) INTO landed, highest FROM deleted;
-    IF highest > leasesvc.pruned() THEN
-      INSERT INTO leasesvc.prunings VALUES (highest);
-      DELETE FROM leasesvc.prunings WHERE ctid = ANY (ARRAY(SELECT ctid FROM leasesvc.prunings WHERE through < highest FOR UPDATE SKIP LOCKED));
-    END IF;
-  END IF;
-
-  IF coalesce(cardinality(landed), 0) < cardinality(writes) THEN
-    writes := ARRAY(SELECT w FROM unnest(writes) w WHERE n = ANY (landed));
-  END IF;
-
-  IF drops THEN
-    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(writes) WHERE drop_history), forgetting => true) WHERE noting;
-    DELETE FROM leasesvc.history WHERE name = ANY (ARRAY(SELECT name FROM unnest(writes) WHERE drop_history));
-    DELETE FROM leasesvc.outputs WHERE name = ANY (ARRAY(SELECT name FROM unnest(writes) WHERE drop_history));
-  END IF;
-
-  IF endings THEN
-    INSERT INTO leasesvc.history (name, slot, epoch, term)
-    SELECT w.name, h.position, h.epoch, decode(h.term, 'base64')
-    FROM unnest(writes) w, json_to_recordset(w.history) h (position smallint, epoch bigint, term text)
-    ON CONFLICT (name, slot) DO UPDATE SET epoch = excluded.epoch, term = excluded.term;
-  END IF;
-  IF endings AND noting THEN
-    PERFORM leasesvc.note_terms(ARRAY(SELECT name FROM unnest(writes) WHERE history IS NOT NULL), forgetting => false);
-  END IF;
-
-  IF marks THEN
-    DELETE FROM leasesvc.marks WHERE name = ANY (ARRAY(SELECT name FROM unnest(writes) WHERE NOT watched AND prune_at IS NULL));
-    INSERT INTO leasesvc.marks AS m (name, watched, prune_at)
-    SELECT name, watched, prune_at FROM unnest(writes) WHERE watched OR prune_at IS NOT NULL
-    ON CONFLICT (name) DO UPDATE SET watched = excluded.watched, prune_at = excluded.prune_at WHERE m IS DISTINCT FROM excluded;
-  END IF;
-
-  IF queues THEN
-    DELETE FROM leasesvc.candidates WHERE ctid = ANY (ARRAY(
-      SELECT c.ctid FROM unnest(writes) w, LATERAL (
-        SELECT ctid FROM leasesvc.candidates WHERE name = w.queue AND proof = decode(w.claim, 'base64') FOR UPDATE SKIP LOCKED) c));
-    -- NOTIFY makes commits take turns, so it is kept for changes that another server waits for.
-    PERFORM pg_notify('leasesvc', w.name) FROM unnest(writes) w, leasesvc.head(w.queue) h
-    WHERE (w.holder IS NULL OR w.queue <> w.name) AND server_id NOT IN ('', h.server);
+    WHERE l.ctid = locked.ctid AND w.deleted RETURNING w.n, greatest(l.epoch, l.version) AS through
+  ) SELECT array_agg(n), max(through) INTO landed, highest FROM deleted;
+  IF highest > leasesvc.pruned() THEN
+    INSERT INTO leasesvc.prunings VALUES (highest);
+    DELETE FROM leasesvc.prunings WHERE ctid = ANY (ARRAY(SELECT ctid FROM leasesvc.prunings WHERE through < highest FOR UPDATE SKIP LOCKED));
   END IF;
   RETURN landed;
 END $$;
 
--- This is Swap.Apply in Go. It answers with the n of the writes that landed.
+-- This is Swap.Apply in Go. It answers with the n of the writes that landed. The last three
+-- lists go with the writes that they name. Each step is skipped if no write needs it.
 CREATE PROCEDURE leasesvc.swap(
-  caller leasesvc.caller, decided_at timestamptz, max_delay interval, known_floor bigint, known_pruned bigint,
-  server_id text, writes json, followers json, INOUT landed integer[] = NULL
+  caller leasesvc.caller, decided_at timestamptz, max_delay interval, known_floor bigint, known_pruned bigint, server_id text,
+  writes json, queues text[], any_new boolean, any_follower boolean, any_deleted boolean,
+  forgotten json, endings json, marks json, INOUT landed integer[] = NULL
 ) LANGUAGE plpgsql AS $$
+DECLARE
+  now timestamptz := leasesvc.clock();
+  in_time boolean; queues_in_use boolean; noting boolean;
+  followed integer[];
+  names text[];
 BEGIN
   IF NOT leasesvc.configured() THEN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     PERFORM leasesvc.configure(is_local => true);
   END IF;
-  IF decided_at <= leasesvc.clock() AND leasesvc.clock() < decided_at + max_delay THEN
-    landed := leasesvc.put(caller, known_floor, known_pruned, server_id, writes, NULL);
-    IF followers IS NOT NULL THEN
-      landed := landed || leasesvc.put(caller, known_floor, known_pruned, server_id, followers, followed => landed);
+  SELECT epoch_floor = known_floor AND NOT history_lost AND decided_at <= now AND now < decided_at + max_delay,
+    EXISTS (SELECT FROM leasesvc.candidates WHERE name = ANY (queues)),
+    (SELECT note_until > now FROM leasesvc.alert_sweep WHERE only_row)
+  INTO STRICT in_time, queues_in_use, noting FROM leasesvc.checked_era(caller);
+  IF NOT in_time THEN
+    RETURN;
+  END IF;
+
+  -- A second pass is for the writes that follow others.
+  FOR pass IN 0 .. any_follower::integer LOOP
+    IF any_new THEN
+      landed := landed || leasesvc.insert_leases(writes, followed, queues_in_use, known_pruned);
     END IF;
+    landed := landed || leasesvc.update_leases(writes, followed, queues_in_use);
+    followed := landed;
+  END LOOP;
+  IF any_deleted THEN
+    landed := landed || leasesvc.delete_leases(writes);
+  END IF;
+
+  IF forgotten IS NOT NULL THEN
+    names := ARRAY(SELECT name FROM json_to_recordset(forgotten) f (n integer, name text) WHERE n = ANY (landed));
+    PERFORM leasesvc.note_terms(names, forgetting => true) WHERE noting;
+    DELETE FROM leasesvc.history WHERE name = ANY (names);
+    DELETE FROM leasesvc.outputs WHERE name = ANY (names);
+  END IF;
+
+  IF endings IS NOT NULL THEN
+    INSERT INTO leasesvc.history (name, slot, epoch, term)
+    SELECT name, position, epoch, decode(term, 'base64')
+    FROM json_to_recordset(endings) e (n integer, name text, position smallint, epoch bigint, term text) WHERE n = ANY (landed)
+    ON CONFLICT (name, slot) DO UPDATE SET epoch = excluded.epoch, term = excluded.term;
+  END IF;
+  IF endings IS NOT NULL AND noting THEN
+    names := ARRAY(SELECT DISTINCT name FROM json_to_recordset(endings) e (n integer, name text) WHERE n = ANY (landed));
+    PERFORM leasesvc.note_terms(names, forgetting => false);
+  END IF;
+
+  IF marks IS NOT NULL THEN
+    WITH new AS (
+      SELECT *, watched OR prune_at IS NOT NULL AS needed
+      FROM json_to_recordset(marks) m (n integer, name text, watched boolean, prune_at timestamptz) WHERE n = ANY (landed)
+    ), unmarked AS (
+      DELETE FROM leasesvc.marks WHERE name = ANY (ARRAY(SELECT name FROM new WHERE NOT needed))
+    )
+    INSERT INTO leasesvc.marks AS m (name, watched, prune_at) SELECT name, watched, prune_at FROM new WHERE needed
+    ON CONFLICT (name) DO UPDATE SET watched = excluded.watched, prune_at = excluded.prune_at WHERE m IS DISTINCT FROM excluded;
+  END IF;
+
+  IF queues_in_use THEN
+    DELETE FROM leasesvc.candidates WHERE ctid = ANY (ARRAY(
+      SELECT c.ctid FROM json_populate_recordset(NULL::leasesvc.write, writes) w, LATERAL (
+        SELECT ctid FROM leasesvc.candidates WHERE name = w.queue AND proof = decode(w.claim, 'base64') FOR UPDATE SKIP LOCKED
+      ) c WHERE w.n = ANY (landed)));
+    -- NOTIFY makes commits take turns, so it is kept for changes that another server waits for.
+    PERFORM pg_notify('leasesvc', w.name) FROM json_populate_recordset(NULL::leasesvc.write, writes) w, leasesvc.head(w.queue) h
+    WHERE w.n = ANY (landed) AND (w.holder IS NULL OR w.queue <> w.name) AND server_id NOT IN ('', h.server);
   END IF;
   COMMIT;
 END $$;

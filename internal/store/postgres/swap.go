@@ -30,13 +30,10 @@ type write struct {
 	Scheduled   bool      `json:"scheduled"`
 	RenewableBy []byte    `json:"renewable_by,omitzero"`
 	TTL         interval  `json:"ttl,omitzero"`
+	Deleted     bool      `json:"deleted,omitzero"`
 
 	Queue string `json:"queue"`
 	*claim
-	History     []historyEntry `json:"history,omitzero"`
-	DropHistory bool           `json:"drop_history,omitzero"`
-	*mark
-	Deleted bool `json:"deleted,omitzero"`
 }
 
 type claim struct {
@@ -46,63 +43,87 @@ type claim struct {
 	Chosen   bool   `json:"chosen"`
 }
 
-type historyEntry struct {
+// ofWrite begins a record that goes with a write.
+type ofWrite struct {
+	N    int    `json:"n"`
+	Name string `json:"name"`
+}
+
+type ending struct {
+	ofWrite
 	Position int    `json:"position"`
 	Epoch    int64  `json:"epoch"`
 	Term     []byte `json:"term"`
 }
 
 type mark struct {
+	ofWrite
 	Watched bool      `json:"watched"`
 	PruneAt time.Time `json:"prune_at,omitzero"`
 }
 
-func encodeWrite(n int, w *rules.Write) write {
+// swapArguments are those of leasesvc.swap that follow from the writes.
+type swapArguments struct {
+	writes                          []write
+	queues                          []string
+	anyNew, anyFollower, anyDeleted bool
+	forgotten                       []ofWrite
+	endings                         []ending
+	marks                           []mark
+}
+
+func (a *swapArguments) add(n int, w *rules.Write) {
 	r := w.Record
-	out := write{
+	row := write{
 		N: n, OldVersion: w.OldVersion, LiveUntil: w.LiveUntil,
 		Name: r.Name, Version: r.Version, Epoch: r.Epoch, Hidden: r.Hidden, Holder: r.Holder,
 		AcquiredAt: r.AcquiredAt, ExpiresAt: r.ExpiresAt, WrittenAt: r.WrittenAt,
-		State: r.AppendState(nil), AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "",
-		Queue: w.Queue(), DropHistory: w.DropHistory, Deleted: w.Delete,
+		State: r.AppendState(make([]byte, 0, 512)), AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "",
+		Deleted: w.Delete, Queue: w.Queue(),
 	}
 	if w.Follows {
-		out.Follows = new(n - 1)
+		row.Follows = new(n - 1)
 	}
 	if proof, renewable := r.RenewableBy(); renewable {
-		out.RenewableBy, out.TTL = proof[:], interval(r.Term.TTL)
+		row.RenewableBy, row.TTL = proof[:], interval(r.Term.TTL)
 	}
 	if c := w.Claim; c != nil {
-		out.claim = &claim{Proof: c.Proof[:], Priority: c.Priority, Queued: c.Queued, Chosen: c.Chosen}
+		row.claim = &claim{Proof: c.Proof[:], Priority: c.Priority, Queued: c.Queued, Chosen: c.Chosen}
+	}
+	a.writes, a.queues = append(a.writes, row), append(a.queues, row.Queue)
+	a.anyNew, a.anyFollower, a.anyDeleted = a.anyNew || w.OldVersion == 0, a.anyFollower || w.Follows, a.anyDeleted || w.Delete
+
+	of := ofWrite{n, r.Name}
+	if w.DropHistory {
+		a.forgotten = append(a.forgotten, of)
 	}
 	for _, h := range w.History {
-		out.History = append(out.History, historyEntry{Position: h.Position, Epoch: h.Term.Epoch, Term: h.Term.AppendState(nil)})
+		a.endings = append(a.endings, ending{of, h.Position, h.Term.Epoch, h.Term.AppendState(nil)})
 	}
 	if m := w.Mark; m != nil {
-		out.mark = &mark{Watched: m.Watched, PruneAt: m.PruneAt}
+		a.marks = append(a.marks, mark{of, m.Watched, m.PruneAt})
 	}
-	return out
 }
 
 // Swap implements lease.Store.
 func (s *Store) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
-	var writes, followers []write
+	a := swapArguments{writes: make([]write, 0, len(swap.Writes))}
 	for n := range swap.Writes {
-		if w := &swap.Writes[n]; w.Follows {
-			followers = append(followers, encodeWrite(n, w))
-		} else {
-			writes = append(writes, encodeWrite(n, w))
-		}
+		a.add(n, &swap.Writes[n])
 	}
 	var landed []int
 	last := s.lastWrite.Load()
 	err := s.query(ctx, func(rows pgx.Rows) (err error) {
 		landed, err = pgx.CollectOneRow(rows, pgx.RowTo[[]int])
 		return err
-	}, `CALL leasesvc.swap(caller => ($1, $2, $3, $4), decided_at => $5, max_delay => $6, known_floor => $7,
-			known_pruned => $8, server_id => $9, writes => $10, followers => $11)`,
-		migrations.Version, last.name, last.version, last.floor, swap.DecidedAt, rules.MaxSwapDelay, swap.Era.Floor,
-		swap.Era.Pruned, swap.Server, records(writes), records(followers))
+	}, `CALL leasesvc.swap(caller => ($1, $2, $3, $4),
+			decided_at => $5, max_delay => $6, known_floor => $7, known_pruned => $8, server_id => $9,
+			writes => $10, queues => $11, any_new => $12, any_follower => $13, any_deleted => $14,
+			forgotten => $15, endings => $16, marks => $17)`,
+		migrations.Version, last.name, last.version, last.floor,
+		swap.DecidedAt, rules.MaxSwapDelay, swap.Era.Floor, swap.Era.Pruned, swap.Server,
+		records(a.writes), a.queues, a.anyNew, a.anyFollower, a.anyDeleted,
+		records(a.forgotten), records(a.endings), records(a.marks))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ package batch
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,8 +21,6 @@ const (
 	eagerRounds     = 4
 	worthwhileBatch = 36
 	shortGap        = 5 * time.Millisecond
-	// Fewer calls will do if a client has gathered them, since no more will follow soon.
-	worthwhileGroup = 16
 	// When commits take seconds, those are soon all in flight. The rest start
 	// a long gap apart, so that a request never waits for a whole commit first.
 	maxRounds  = 8
@@ -49,7 +48,6 @@ type Batcher struct {
 	backlogs  backlogs
 	rounds    int
 	lastStart time.Time
-	groupCame bool      // a worthwhile one, since then
 	timerAt   time.Time // when a timer will next try to start a round
 }
 
@@ -60,6 +58,20 @@ func New(cfg Config) *Batcher {
 
 // Submit puts calls in line for a round. Those for one name are decided in order.
 func (b *Batcher) Submit(calls ...*Call) {
+	batch := b.add(calls)
+	if batch == nil {
+		return
+	}
+	// A lone caller runs its own round, unless it may have to leave sooner. Two
+	// switches of goroutine would cost it a tenth of its time.
+	if _, hurried := batch[0].Calls[0].ctx.Deadline(); len(batch) == 1 && slices.Equal(batch[0].Calls, calls) && !hurried {
+		b.run(batch)
+	} else {
+		b.Scope.Go(func() { b.run(batch) })
+	}
+}
+
+func (b *Batcher) add(calls []*Call) (due []*Item) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range calls {
@@ -69,8 +81,7 @@ func (b *Batcher) Submit(calls ...*Call) {
 			c.fail(fault.ErrOverloaded)
 		}
 	}
-	b.groupCame = b.groupCame || len(calls) >= worthwhileGroup
-	b.startIfDue()
+	return b.takeIfDue()
 }
 
 func (b *Batcher) hasRoom(c Class) bool {
@@ -93,25 +104,35 @@ func (b *Batcher) Finish(it *Item, o Outcome) {
 	}
 }
 
-// startIfDue begins a round, or sets a timer for when one should begin.
 func (b *Batcher) startIfDue() {
+	if batch := b.takeIfDue(); batch != nil {
+		b.Scope.Go(func() { b.run(batch) })
+	}
+}
+
+// takeIfDue returns a batch if a round should begin now, or else sets a timer for when one should.
+func (b *Batcher) takeIfDue() []*Item {
 	ready := b.backlogs.readyCount()
 	if b.rounds == min(maxRounds, cmp.Or(b.MaxRounds, maxRounds)) || ready == 0 {
-		return
+		return nil
 	}
 	var gap time.Duration
 	if b.rounds >= eagerRounds {
 		gap = b.longGap()
-	} else if b.rounds > 0 && ready < worthwhileBatch && !b.groupCame {
+	} else if b.rounds > 0 && ready < worthwhileBatch {
 		gap = shortGap
 	}
 	if time.Since(b.lastStart) < gap {
 		b.startBy(b.lastStart.Add(gap))
-	} else if batch := b.backlogs.gather(); len(batch) > 0 {
-		b.rounds++
-		b.lastStart, b.groupCame = time.Now(), false
-		b.Scope.Go(func() { b.run(batch) })
+		return nil
 	}
+	batch := b.backlogs.gather()
+	if len(batch) == 0 {
+		return nil
+	}
+	b.rounds++
+	b.lastStart = time.Now()
+	return batch
 }
 
 // longGap spreads the later rounds evenly over a slow commit. A longer one would

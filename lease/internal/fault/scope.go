@@ -41,11 +41,16 @@ func (s *Scope) Go(f func()) {
 	}
 }
 
-// Call runs store calls within AnswerLimit. It logs their error, and returns only its kind.
+// Call is Try within AnswerLimit.
 func (s *Scope) Call(f func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(s.Context, AnswerLimit)
 	defer cancel()
-	err := Contain(func() error { return f(ctx) })
+	return s.Try(func() error { return f(ctx) })
+}
+
+// Try runs store calls. It logs their error, and returns only its kind.
+func (s *Scope) Try(f func() error) error {
+	err := Contain(f)
 	if err == nil {
 		return nil
 	}
