@@ -10,9 +10,9 @@
 
 DROP ROUTINE IF EXISTS leasesvc.configure, leasesvc.configured, leasesvc.require_usable, leasesvc.begin_call, leasesvc.clock,
   leasesvc.database_identity, leasesvc.planned_identity, leasesvc.differs, leasesvc.pruned, leasesvc.checked_era, leasesvc.recover,
-  leasesvc.live_candidates, leasesvc.head, leasesvc.read, leasesvc.renew, leasesvc.queue_admits, leasesvc.may_land,
+  leasesvc.live_candidates, leasesvc.head, leasesvc.read, leasesvc.pooled_read, leasesvc.renew, leasesvc.queue_admits, leasesvc.may_land,
   leasesvc.update_leases, leasesvc.insert_leases, leasesvc.delete_leases, leasesvc.swap, leasesvc.note_terms, leasesvc.sync_queue;
-DROP TYPE IF EXISTS leasesvc.caller, leasesvc.write;
+DROP TYPE IF EXISTS leasesvc.caller, leasesvc.snapshot_row, leasesvc.write;
 
 -- The settings that all of this relies on, whatever the database's defaults. A server
 -- makes them once for a session of its own. Behind a pooler, each call makes them.
@@ -139,18 +139,15 @@ RETURNS TABLE (proof bytea, server text, priority integer, lapses_at timestamptz
   SELECT proof, server, priority, lapses_at FROM leasesvc.live_candidates(queue) WHERE place > 0 ORDER BY priority DESC, place LIMIT 1
 $$;
 
--- One row for each name, with its position from 1, or one row for the era alone. It is one
--- statement, so that what was pruned covers every lease that is missing.
-CREATE FUNCTION leasesvc.read(caller leasesvc.caller, names text[]) RETURNS TABLE (
+-- One row for each name, with its position from 1, or one row for the era alone.
+CREATE TYPE leasesvc.snapshot_row AS (
   version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz, written_at timestamptz, state bytea,
   n bigint, head_proof bytea, head_priority integer, head_lapses_at timestamptz,
   clock timestamptz, epoch_floor bigint, grace_until timestamptz, pruned bigint, history_lost boolean
-) LANGUAGE plpgsql AS $$
-BEGIN
-  IF NOT leasesvc.configured() THEN
-    PERFORM leasesvc.configure(is_local => true);
-  END IF;
-  RETURN QUERY
+);
+
+-- It is one statement, so that what was pruned covers every lease that is missing.
+CREATE FUNCTION leasesvc.read(caller leasesvc.caller, names text[]) RETURNS SETOF leasesvc.snapshot_row LANGUAGE sql STABLE AS $$
   SELECT l.version, l.epoch, l.hidden, l.holder, l.acquired_at, l.expires_at, l.written_at, l.state,
     wanted.n, h.proof, h.priority, h.lapses_at,
     leasesvc.clock(), e.epoch_floor, e.grace_until, (SELECT coalesce(max(through), 0) FROM leasesvc.prunings), e.history_lost
@@ -159,7 +156,14 @@ BEGIN
       unnest(names) WITH ORDINALITY wanted (name, n)
       LEFT JOIN LATERAL (SELECT * FROM leasesvc.leases WHERE name = wanted.name LIMIT 1) l ON true
       LEFT JOIN leasesvc.head(wanted.name) h ON true
-    ) ON true;
+    ) ON true
+$$;
+
+-- Behind a pooler no statement is prepared, so this keeps the plan.
+CREATE FUNCTION leasesvc.pooled_read(caller leasesvc.caller, names text[]) RETURNS SETOF leasesvc.snapshot_row LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM leasesvc.configure(is_local => true);
+  RETURN QUERY SELECT * FROM leasesvc.read(caller, names);
 END $$;
 
 -- Renewing --------------------------------------------------------------------
@@ -191,14 +195,14 @@ END $$;
 
 -- Swapping --------------------------------------------------------------------
 
--- This is Write in Go. It comes as JSON, so its bytes are in base64.
+-- This is Write in Go. It comes as JSON, with its hashes in base64. Its state is long, and comes apart, as states[n + 1].
 CREATE TYPE leasesvc.write AS (
   n integer,
   -- The conditions. A new row has old_version 0. A write that follows another names its n.
   old_version bigint, live_until timestamptz, follows integer,
   -- The row, or its deletion
   name text COLLATE "C", version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz,
-  written_at timestamptz, state text, attention_at timestamptz, scheduled boolean, renewable_by text, ttl interval, deleted boolean,
+  written_at timestamptz, attention_at timestamptz, scheduled boolean, renewable_by text, ttl interval, deleted boolean,
   -- The request that a term begins for, if one does
   queue text, claim text, priority integer, queued boolean, chosen boolean
 );
@@ -237,13 +241,13 @@ CREATE FUNCTION leasesvc.may_land(w leasesvc.write, followed integer[], queues_i
 $$;
 
 -- The compare-and-swap. Of two writes that read one version, the second finds the row locked or changed.
-CREATE FUNCTION leasesvc.update_leases(writes json, followed integer[], queues_in_use boolean) RETURNS integer[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION leasesvc.update_leases(writes json, states bytea[], followed integer[], queues_in_use boolean) RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE landed integer[];
 BEGIN
   WITH updated AS (
     UPDATE leasesvc.leases l SET
       version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
-      expires_at = w.expires_at, written_at = w.written_at, state = decode(w.state, 'base64'), attention_at = w.attention_at,
+      expires_at = w.expires_at, written_at = w.written_at, state = states[w.n + 1], attention_at = w.attention_at,
       scheduled = w.scheduled, renewable_by = decode(w.renewable_by, 'base64'), ttl = w.ttl
     FROM json_populate_recordset(NULL::leasesvc.write, writes) w, LATERAL (
       SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
@@ -256,7 +260,7 @@ END $$;
 
 -- For a new name, the primary key lets only one write win. This is the one write that can wait for
 -- another batch. If that is slow to commit, the rows go one by one, and only those in its way conflict.
-CREATE FUNCTION leasesvc.insert_leases(writes json, followed integer[], queues_in_use boolean, known_pruned bigint) RETURNS integer[]
+CREATE FUNCTION leasesvc.insert_leases(writes json, states bytea[], followed integer[], queues_in_use boolean, known_pruned bigint) RETURNS integer[]
 LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
 DECLARE landed integer[];
 BEGIN
@@ -265,7 +269,7 @@ BEGIN
   ), inserted AS (
     INSERT INTO leasesvc.leases
       (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl)
-    SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, decode(state, 'base64'),
+    SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, states[n + 1],
       attention_at, scheduled, decode(renewable_by, 'base64'), ttl
     FROM new ORDER BY name
     ON CONFLICT DO NOTHING RETURNING name
@@ -279,7 +283,7 @@ EXCEPTION
   WHEN serialization_failure THEN
     RETURN '{}';
   WHEN lock_not_available THEN
-    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(json_build_array(w), followed, queues_in_use, known_pruned))
+    RETURN ARRAY(SELECT unnest(leasesvc.insert_leases(json_build_array(w), states, followed, queues_in_use, known_pruned))
       FROM json_array_elements(writes) w WHERE w ->> 'old_version' = '0' AND (SELECT json_array_length(writes) > 1));
 END $$;
 
@@ -303,7 +307,7 @@ END $$;
 -- lists go with the writes that they name. Each step is skipped if no write needs it.
 CREATE PROCEDURE leasesvc.swap(
   caller leasesvc.caller, decided_at timestamptz, max_delay interval, known_floor bigint, known_pruned bigint, server_id text,
-  writes json, queues text[], any_new boolean, any_follower boolean, any_deleted boolean,
+  writes json, states bytea[], queues text[], any_new boolean, any_follower boolean, any_deleted boolean,
   forgotten json, endings json, marks json, INOUT landed integer[] = NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -328,9 +332,9 @@ BEGIN
   -- A second pass is for the writes that follow others.
   FOR pass IN 0 .. any_follower::integer LOOP
     IF any_new THEN
-      landed := landed || leasesvc.insert_leases(writes, followed, queues_in_use, known_pruned);
+      landed := landed || leasesvc.insert_leases(writes, states, followed, queues_in_use, known_pruned);
     END IF;
-    landed := landed || leasesvc.update_leases(writes, followed, queues_in_use);
+    landed := landed || leasesvc.update_leases(writes, states, followed, queues_in_use);
     followed := landed;
   END LOOP;
   IF any_deleted THEN

@@ -28,7 +28,7 @@ func TestFindingAQueuesHeadReadsOneCandidateWheneverItWasPlanned(t *testing.T) {
 			"pg_stat_get_xact_tuples_returned('leasesvc.candidates_order'::regclass)"
 		for _, call := range []string{
 			fmt.Sprintf("read((%d, '', 0, 0), '{q}')", migrations.Version),
-			`update_leases('[{"name": "q", "old_version": 1, "queue": "q", "claim": "AA==", "queued": true}]', NULL, true)`,
+			`update_leases('[{"name": "q", "old_version": 1, "queue": "q", "claim": "AA==", "queued": true}]', NULL, NULL, true)`,
 		} {
 			var before, after int
 			_, err = conn.Exec(ctx, "BEGIN; SELECT leasesvc.configure(is_local => true)")

@@ -43,9 +43,9 @@ type Options struct {
 	Logger   *slog.Logger
 }
 
-// ErrURL is the error for a URL of no known kind. It does not quote the URL,
+// errURL is the error for a URL of no known kind. It does not quote the URL,
 // which may hold a password.
-var ErrURL = errors.New("the database must be given as postgres://USER:PASSWORD@HOST/NAME or sqlite:PATH, with no quotes or other text around it")
+var errURL = errors.New("the database must be given as postgres://USER:PASSWORD@HOST/NAME or sqlite:PATH, with no quotes or other text around it")
 
 // SQLitePath returns the file that a sqlite: URL names.
 func SQLitePath(url string) (string, bool) {
@@ -56,7 +56,7 @@ func SQLitePath(url string) (string, bool) {
 // IsBadURL reports whether an error of Open lies with the URL, so that trying
 // again cannot mend it.
 func IsBadURL(err error) bool {
-	return errors.Is(err, ErrURL) || errors.Is(err, postgres.ErrSettings)
+	return errors.Is(err, errURL) || errors.Is(err, postgres.ErrSettings)
 }
 
 // reportEvery is how often Open says that it is still waiting.
@@ -74,7 +74,7 @@ func Open(ctx context.Context, url string, opts Options) (Store, error) {
 	if opts.Pool != nil || strings.HasPrefix(url, "postgres://") || strings.HasPrefix(url, "postgresql://") {
 		return postgres.Open(ctx, url, postgres.Options(opts))
 	}
-	return nil, ErrURL
+	return nil, errURL
 }
 
 func reportWaiting(log *slog.Logger) (stop func()) {

@@ -118,7 +118,7 @@ func (a *Acquire) obstacle(d *Draft, proof Proof, tick time.Time) *Refusal {
 	switch {
 	case dropped:
 		return &Refusal{Code: Unplaced}
-	case a.claim(proof).Barred(d.head):
+	case a.claim(proof).barred(d.head):
 		return d.refuseReserved()
 	}
 	return nil

@@ -39,9 +39,9 @@ type Claim struct {
 	Queue string
 }
 
-// Barred reports whether a queue with this head, or with none, bars the claim.
+// barred reports whether a queue with this head, or with none, bars the claim.
 // A request from outside the queue passes only a head of lower priority.
-func (c Claim) Barred(head *Candidate) bool {
+func (c Claim) barred(head *Candidate) bool {
 	if head == nil {
 		return c.Queued
 	}
@@ -104,7 +104,7 @@ func (q Queue) Head(clock time.Time) *Candidate {
 
 func (q Queue) admits(c Claim, clock time.Time) bool {
 	if !c.Chosen {
-		return !c.Barred(q.Head(clock))
+		return !c.barred(q.Head(clock))
 	}
 	place, _ := q.PlaceFor(c.Proof, clock)
 	return !c.Queued || place != 0

@@ -11,12 +11,16 @@ import (
 	"github.com/leasesvc/leasesvc/migrations"
 )
 
+var readStatement = statement{
+	sql:       "SELECT * FROM leasesvc.read(caller => ($1, $2, $3, $4), names => $5)",
+	pooledSQL: "SELECT * FROM leasesvc.pooled_read(caller => ($1, $2, $3, $4), names => $5)",
+}
+
 // Read implements lease.Store.
 func (s *Store) Read(ctx context.Context, names []string) (snap rules.Snapshot, err error) {
 	last := s.lastWrite.Load()
 	err = repeatable(ctx, func(ctx context.Context) error {
-		return s.query(ctx, scanSnapshot(&snap, names), "SELECT * FROM leasesvc.read(caller => ($1, $2, $3, $4), names => $5)",
-			migrations.Version, last.name, last.version, last.floor, names)
+		return s.query(ctx, scanSnapshot(&snap, names), readStatement, migrations.Version, last.name, last.version, last.floor, names)
 	})
 	return snap, err
 }

@@ -42,7 +42,7 @@ func (s *Store) Renew(ctx context.Context, plain []rules.PlainRenewal) ([]*rules
 		return s.query(ctx, func(rows pgx.Rows) (err error) {
 			answer, err = pgx.CollectOneRow(rows, pgx.RowTo[[]renewedRow])
 			return err
-		}, "CALL leasesvc.renew(caller => ($1, $2, $3, $4), renewals => $5)",
+		}, statement{sql: "CALL leasesvc.renew(caller => ($1, $2, $3, $4), renewals => $5)"},
 			migrations.Version, last.name, last.version, last.floor, records(renewals))
 	})
 	if err != nil {

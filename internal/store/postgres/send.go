@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,19 +25,26 @@ const (
 
 var errBroken = errors.New("the connection broke")
 
-// query runs one call of read, swap or renew, which look after their own transactions.
-func (s *Store) query(ctx context.Context, scan func(pgx.Rows) error, statement string, args ...any) error {
+// statement is a call of read, swap or renew, which look after their own transactions.
+type statement struct {
+	sql string
+	// pooledSQL, if set, takes its place behind a pooler.
+	pooledSQL string
+}
+
+// query runs a statement. It is prepared if the session is our own.
+func (s *Store) query(ctx context.Context, scan func(pgx.Rows) error, st statement, args ...any) error {
 	return s.use(ctx, func(ctx context.Context, conn *pgx.Conn, session *session) error {
-		mode := pgx.QueryExecModeCacheStatement
+		mode, sql := pgx.QueryExecModeCacheStatement, st.sql
 		if session.pooled {
-			mode = pgx.QueryExecModeSimpleProtocol
+			mode, sql = pgx.QueryExecModeSimpleProtocol, cmp.Or(st.pooledSQL, sql)
 		} else if !session.configured {
 			if _, err := conn.Exec(ctx, session.tag+"SELECT leasesvc.configure(is_local => false)"); err != nil {
 				return err
 			}
 			session.configured = true
 		}
-		rows, _ := conn.Query(ctx, session.tag+statement, append([]any{mode}, args...)...) // the rows have the error
+		rows, _ := conn.Query(ctx, session.tag+sql, append([]any{mode}, args...)...) // the rows have the error
 		defer rows.Close()
 		return scan(rows)
 	})

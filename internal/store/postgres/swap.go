@@ -25,7 +25,6 @@ type write struct {
 	AcquiredAt  time.Time `json:"acquired_at,omitzero"`
 	ExpiresAt   time.Time `json:"expires_at,omitzero"`
 	WrittenAt   time.Time `json:"written_at"`
-	State       []byte    `json:"state"`
 	AttentionAt time.Time `json:"attention_at,omitzero"`
 	Scheduled   bool      `json:"scheduled"`
 	RenewableBy []byte    `json:"renewable_by,omitzero"`
@@ -65,6 +64,7 @@ type mark struct {
 // swapArguments are those of leasesvc.swap that follow from the writes.
 type swapArguments struct {
 	writes                          []write
+	states                          [][]byte
 	queues                          []string
 	anyNew, anyFollower, anyDeleted bool
 	forgotten                       []ofWrite
@@ -78,7 +78,7 @@ func (a *swapArguments) add(n int, w *rules.Write) {
 		N: n, OldVersion: w.OldVersion, LiveUntil: w.LiveUntil,
 		Name: r.Name, Version: r.Version, Epoch: r.Epoch, Hidden: r.Hidden, Holder: r.Holder,
 		AcquiredAt: r.AcquiredAt, ExpiresAt: r.ExpiresAt, WrittenAt: r.WrittenAt,
-		State: r.AppendState(make([]byte, 0, 512)), AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "",
+		AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "",
 		Deleted: w.Delete, Queue: w.Queue(),
 	}
 	if w.Follows {
@@ -90,7 +90,7 @@ func (a *swapArguments) add(n int, w *rules.Write) {
 	if c := w.Claim; c != nil {
 		row.claim = &claim{Proof: c.Proof[:], Priority: c.Priority, Queued: c.Queued, Chosen: c.Chosen}
 	}
-	a.writes, a.queues = append(a.writes, row), append(a.queues, row.Queue)
+	a.writes, a.states, a.queues = append(a.writes, row), append(a.states, r.AppendState(make([]byte, 0, 512))), append(a.queues, row.Queue)
 	a.anyNew, a.anyFollower, a.anyDeleted = a.anyNew || w.OldVersion == 0, a.anyFollower || w.Follows, a.anyDeleted || w.Delete
 
 	of := ofWrite{n, r.Name}
@@ -116,13 +116,13 @@ func (s *Store) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
 	err := s.query(ctx, func(rows pgx.Rows) (err error) {
 		landed, err = pgx.CollectOneRow(rows, pgx.RowTo[[]int])
 		return err
-	}, `CALL leasesvc.swap(caller => ($1, $2, $3, $4),
+	}, statement{sql: `CALL leasesvc.swap(caller => ($1, $2, $3, $4),
 			decided_at => $5, max_delay => $6, known_floor => $7, known_pruned => $8, server_id => $9,
-			writes => $10, queues => $11, any_new => $12, any_follower => $13, any_deleted => $14,
-			forgotten => $15, endings => $16, marks => $17)`,
+			writes => $10, states => $11, queues => $12, any_new => $13, any_follower => $14, any_deleted => $15,
+			forgotten => $16, endings => $17, marks => $18)`},
 		migrations.Version, last.name, last.version, last.floor,
 		swap.DecidedAt, rules.MaxSwapDelay, swap.Era.Floor, swap.Era.Pruned, swap.Server,
-		records(a.writes), a.queues, a.anyNew, a.anyFollower, a.anyDeleted,
+		records(a.writes), a.states, a.queues, a.anyNew, a.anyFollower, a.anyDeleted,
 		records(a.forgotten), records(a.endings), records(a.marks))
 	if err != nil {
 		return nil, err
