@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 // A process is a child whose output goes to a file. If it ends by itself, the run fails.

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 // A rig starts the processes of one run, and removes them at its end.

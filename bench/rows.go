@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 const (

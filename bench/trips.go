@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
 // trips sends requests round robin to three servers whose database is far away.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/leasesvc/leasesvc/internal/keys"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease"
 )

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/keys"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 )
 
 func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {

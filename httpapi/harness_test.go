@@ -19,8 +19,8 @@ import (
 
 	openapi "github.com/leasesvc/leasesvc"
 	sdk "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/internal/store/sqlite"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
+	"github.com/leasesvc/leasesvc/internal/server/store/sqlite"
 	"github.com/leasesvc/leasesvc/lease"
 )
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/leasesvc/leasesvc/internal/connlimit"
-	"github.com/leasesvc/leasesvc/internal/keys"
+	"github.com/leasesvc/leasesvc/internal/server/connlimit"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/lease"
 )

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/connlimit"
+	"github.com/leasesvc/leasesvc/internal/server/connlimit"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/leasesvc/leasesvc/internal/store/health"
+	"github.com/leasesvc/leasesvc/internal/server/store/health"
 	"github.com/leasesvc/leasesvc/lease"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/connlimit"
+	"github.com/leasesvc/leasesvc/internal/server/connlimit"
 	"github.com/leasesvc/leasesvc/lease"
 )
 

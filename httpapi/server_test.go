@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/connlimit"
+	"github.com/leasesvc/leasesvc/internal/server/connlimit"
 )
 
 // pipes is a listener whose connections keep the fake clock's time.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/leasesvc/leasesvc/httpapi/dashboard"
-	"github.com/leasesvc/leasesvc/internal/keys"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )

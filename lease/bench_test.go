@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/store/postgres"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/internal/server/store/postgres"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // BenchmarkSharedCommits has 64 clients acquire and release on Postgres, with

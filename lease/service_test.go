@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/store/sqlite"
+	"github.com/leasesvc/leasesvc/internal/server/store/sqlite"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )

@@ -17,8 +17,8 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // name needs escaping in a path, a form and a shell.

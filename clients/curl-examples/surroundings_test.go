@@ -15,7 +15,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // behind puts a proxy before the server, which shows each request to see first.

@@ -18,7 +18,7 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
 func TestTheClientImportsOnlyTheStandardLibrary(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/leasesvc/leasesvc/httpapi"
-	"github.com/leasesvc/leasesvc/internal/store/sqlite"
+	"github.com/leasesvc/leasesvc/internal/server/store/sqlite"
 	"github.com/leasesvc/leasesvc/lease"
 )
 

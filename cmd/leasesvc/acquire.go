@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/job"
+	"github.com/leasesvc/leasesvc/internal/runner/job"
 )
 
 func newAcquireCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/alerts"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/alerts"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 func newAlertsCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/alerts"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/alerts"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 // sweepOverdue allows for Lambda, which sweeps once a minute.

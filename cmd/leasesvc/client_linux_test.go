@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 // wantLines is want for a success whose stdout matches each pattern at the start of some line.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/crontab"
+	"github.com/leasesvc/leasesvc/internal/runner/crontab"
 )
 
 func newCronCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/crontab"
+	"github.com/leasesvc/leasesvc/internal/runner/crontab"
 )
 
 // A checkedJob is one line of `cron check --json`.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/cron"
-	"github.com/leasesvc/leasesvc/internal/supervise"
+	"github.com/leasesvc/leasesvc/internal/runner/cron"
+	"github.com/leasesvc/leasesvc/internal/runner/supervise"
 )
 
 func newCronRunCommand() *cobra.Command {

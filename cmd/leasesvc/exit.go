@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/job"
+	"github.com/leasesvc/leasesvc/internal/runner/job"
 )
 
 // Exit codes follow sysexits.h, timeout(1) and the shell.

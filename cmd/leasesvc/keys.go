@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 func newKeysCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 func newMigrateCommand() *cobra.Command {

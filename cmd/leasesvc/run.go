@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/job"
+	"github.com/leasesvc/leasesvc/internal/runner/job"
 	"github.com/leasesvc/leasesvc/internal/values"
 )
 

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // countedCheck is a health command that sees its own number, from 1, in $n.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 func TestRunGivesTheCommandItsArgumentsStreamsAndTerm(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/term"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/job"
-	"github.com/leasesvc/leasesvc/internal/supervise"
+	"github.com/leasesvc/leasesvc/internal/runner/job"
+	"github.com/leasesvc/leasesvc/internal/runner/supervise"
 )
 
 // A runReport prints what `run` has to say, and chooses its exit code.

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // escapee is a shell whose grandchild is a witness that ignores TERM, has called

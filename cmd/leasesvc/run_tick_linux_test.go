@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // night is a tick of nightly, which are the flags of a job.

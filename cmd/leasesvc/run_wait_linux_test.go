@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 func TestTermToAStandbyWhoseCommandExitsZeroIsARelease(t *testing.T) {

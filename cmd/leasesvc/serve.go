@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesvc/leasesvc/internal/app"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/app"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 func newServeCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesvc/leasesvc/httpapi"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 	"github.com/leasesvc/leasesvc/lease"
 )
 

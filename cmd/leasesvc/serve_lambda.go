@@ -7,9 +7,9 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"github.com/leasesvc/leasesvc/internal/app"
-	"github.com/leasesvc/leasesvc/internal/lambdahttp"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/app"
+	"github.com/leasesvc/leasesvc/internal/server/lambdahttp"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 // lambdaConnections serves one request: its round, the heartbeat and the poll

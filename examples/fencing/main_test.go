@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 const want = `Without the fence:

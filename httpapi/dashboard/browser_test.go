@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/leasesvc/leasesvc/httpapi"
-	"github.com/leasesvc/leasesvc/internal/keys"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 func TestAnUnreadableRowCostsOnlyItsOwnLine(t *testing.T) {

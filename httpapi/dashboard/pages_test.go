@@ -13,9 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 var (

@@ -12,8 +12,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 func TestAnAdminReadsWhyAJobFailedAndRunsItAgainOnACronHost(t *testing.T) {

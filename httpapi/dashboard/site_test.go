@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/httpapi"
-	"github.com/leasesvc/leasesvc/internal/keys"
 	"github.com/leasesvc/leasesvc/internal/schedule"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )

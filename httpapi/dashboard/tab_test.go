@@ -15,7 +15,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder for pictures of the pages")

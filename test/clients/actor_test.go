@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 // An order is the one call that an actor makes.

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 func TestMain(m *testing.M) {

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
 var platforms = flag.Bool("platforms", false, "also install Next.js, workerd and gevent, and run the clients there")

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
 // secondTries are the scenarios for the rule of second tries and probes, which docs/timing.md states.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // BenchmarkDaemon starts a daemon with 200 jobs against a server on Postgres. It

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 func TestCheckListsTheJobsWithNoServer(t *testing.T) {

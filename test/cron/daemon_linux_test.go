@@ -11,7 +11,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 // crontab writes a file whose jobs run in the site's folder, with SCHEDULE replaced.

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/readme"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/readme"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 func read(t *testing.T, path string) string {
@@ -26,7 +26,7 @@ func read(t *testing.T, path string) string {
 
 func pages() []string {
 	docs, _ := filepath.Glob("../../docs/*.md")
-	return append(docs, "../../README.md", "../../clients/curl-examples/README.md")
+	return append(docs, "../../README.md", "../../CHANGELOG.md", "../../clients/curl-examples/README.md")
 }
 
 func TestTheFirstCommandsThatAUserTypesWork(t *testing.T) {

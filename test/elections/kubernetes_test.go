@@ -16,10 +16,10 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/httpapi"
-	"github.com/leasesvc/leasesvc/internal/store/postgres"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/internal/server/store/postgres"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // fakeTimeStore sets Postgres's clock to the test's before each call that reads

@@ -3,8 +3,8 @@ package failover
 import (
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // carelessDefaults would let a commit return before it is safe, and hide the warning that says so.

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/leasesvc/leasesvc/clients/go/fence"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 func TestTenServersStartAtOnceOnAnEmptyDatabase(t *testing.T) {

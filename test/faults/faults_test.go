@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
 // A fault strikes one part of the system. A part suffers one fault at a time.

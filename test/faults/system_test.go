@@ -9,11 +9,11 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/holders"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/holders"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // A network is the proxies through which one party reaches several others.

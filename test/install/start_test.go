@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // BenchmarkStartToFirstGrant runs from exec to a 200, on a migrated Postgres.

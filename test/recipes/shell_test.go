@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 func TestAHungLeaderIsReplacedAndAChosenHostTakesOver(t *testing.T) {

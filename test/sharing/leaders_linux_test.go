@@ -14,11 +14,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/testbalancer"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproc"
-	"github.com/leasesvc/leasesvc/internal/testkit/witness"
+	"github.com/leasesvc/leasesvc/test/kit/testbalancer"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testproc"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // manualsHAProxy returns the settings in the manual, with their checks led to this site.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 // patience is far longer than anything takes, even on a busy machine.

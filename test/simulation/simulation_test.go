@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/storetest"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/test/kit/storetest"
 )
 
 // enoughSeeds exercise every kind many times over.

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/testkit/readme"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/readme"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
 func TestAWaitOutlastsPostgresBeingStoppedFor20s(t *testing.T) {

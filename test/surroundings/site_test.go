@@ -14,8 +14,8 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/holders"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/holders"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 func TestMain(m *testing.M) {

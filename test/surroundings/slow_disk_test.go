@@ -12,9 +12,9 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/holders"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/holders"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 var slowFor = flag.Duration("slow-for", 30*time.Second, "how long scheduled jobs are started while every commit takes 3 s")

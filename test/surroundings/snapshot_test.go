@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 var snapshotFor = flag.Duration("snapshot-for", 3*time.Minute, "make as many renewals under a held snapshot as holders would in this time")

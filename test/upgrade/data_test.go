@@ -14,8 +14,8 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/testkit/readme"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/readme"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 var (

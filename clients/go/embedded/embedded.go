@@ -20,8 +20,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/internal/app"
-	"github.com/leasesvc/leasesvc/internal/store"
+	"github.com/leasesvc/leasesvc/internal/server/app"
+	"github.com/leasesvc/leasesvc/internal/server/store"
 )
 
 // Config says where the leases are kept. Give either Database or Pool.

@@ -25,10 +25,10 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/embedded"
-	"github.com/leasesvc/leasesvc/internal/keys"
-	"github.com/leasesvc/leasesvc/internal/store"
-	"github.com/leasesvc/leasesvc/internal/testkit/testbin"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
+	"github.com/leasesvc/leasesvc/internal/server/store"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 func must(t *testing.T, err error) {

@@ -8,7 +8,7 @@ import (
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/fence"
 	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
-	"github.com/leasesvc/leasesvc/internal/testkit/testproxy"
+	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
 func TestCheckedAdmitsOnlyTheLiveTermAndFailsClosed(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/leasesvc/leasesvc/clients/go/fence"
 	"github.com/leasesvc/leasesvc/clients/go/fence/pgxfence"
-	"github.com/leasesvc/leasesvc/internal/testkit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // A quote in the name shows that it stays text.

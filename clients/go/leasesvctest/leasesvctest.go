@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/internal/app"
-	"github.com/leasesvc/leasesvc/internal/store/sqlite"
+	"github.com/leasesvc/leasesvc/internal/server/app"
+	"github.com/leasesvc/leasesvc/internal/server/store/sqlite"
 )
 
 // Server is a running leasesvc.

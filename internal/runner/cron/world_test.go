@@ -1,0 +1,263 @@
+package cron
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
+	"github.com/leasesvc/leasesvc/internal/runner/crontab"
+)
+
+// A world is the real service and real daemons on a fake clock, which begins at
+// midnight on 1 January 2000. Only the processes of jobs are imitated: a command
+// is "sleep" and a duration, or "fail", which fails at its first attempt.
+type world struct {
+	*testing.T
+	handler http.Handler
+	admin   *leasesvc.Client
+	down    atomic.Bool
+	// databaseSkew is added to the time that the service tells.
+	databaseSkew atomic.Int64
+	// tellsNoTime drops the header with the time, as a proxy may.
+	tellsNoTime atomic.Bool
+
+	mu      sync.Mutex
+	runs    []run
+	running map[string]bool
+	dice    *rand.Rand
+}
+
+// A run is one start of a job's command.
+type run struct {
+	name     string
+	tick, at time.Time
+	host     *host
+	stopped  bool
+}
+
+func inWorld(t *testing.T, test func(w *world)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, handler: leasesvctest.NewHandler(t), running: map[string]bool{}, dice: rand.New(rand.NewPCG(1, 2))}
+		w.admin = (&host{world: w}).newClient()
+		test(w)
+	})
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// at is a time of the first day, such as "03:00:00".
+func at(clock string) time.Time { return must(time.Parse(time.DateTime, "2000-01-01 "+clock)) }
+
+func (w *world) until(t time.Time) {
+	time.Sleep(time.Until(t))
+	synctest.Wait()
+}
+
+func (w *world) runsOf(name string) []run {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(w.runs), func(r run) bool { return r.name != name })
+}
+
+// wantTicks takes the ticks of the first day that a job has run, such as "03:00 03:05".
+func (w *world) wantTicks(name, want string) {
+	w.Helper()
+	var got []string
+	for _, r := range w.runsOf(name) {
+		got = append(got, r.tick.Format("15:04"))
+	}
+	if got := strings.Join(got, " "); got != want {
+		w.Errorf("%s ran the ticks %q, want %q", name, got, want)
+	}
+}
+
+func (w *world) get(name string) leasesvc.Lease { return must(w.admin.Get(w.Context(), name)) }
+
+// A host runs one daemon, and is its launcher, its network and its log.
+type host struct {
+	world  *world
+	client *leasesvc.Client
+	// skew is how far the host's clock is ahead.
+	skew      atomic.Int64
+	cutOff    atomic.Bool
+	lacksUser atomic.Bool
+	content   atomic.Pointer[string]
+	hup       chan os.Signal
+	stop      func()
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+func (w *world) start(content string, skew time.Duration) *host {
+	h := &host{world: w, hup: make(chan os.Signal, 1)}
+	h.client = h.newClient()
+	h.skew.Store(int64(skew))
+	h.write(content)
+	ctx, cancel := context.WithCancel(w.Context())
+	var daemon sync.WaitGroup
+	daemon.Go(func() {
+		if err := Run(ctx, Config{
+			Group: "g", Client: h.client, Launcher: h, Log: slog.New(slog.NewTextHandler(h, nil)),
+			Read: h.read, Reload: h.hup, RetryFor: DefaultRetryFor, HostClock: h.now,
+			Parse: func(content string) (*crontab.File, error) {
+				return crontab.Parse(content, crontab.Options{Group: "g", Timezone: "UTC"})
+			},
+		}); err != nil {
+			w.Error(err)
+		}
+	})
+	h.stop = func() {
+		cancel()
+		daemon.Wait()
+	}
+	w.Cleanup(h.stop)
+	return h
+}
+
+func (h *host) now() time.Time { return time.Now().Add(time.Duration(h.skew.Load())) }
+
+func (h *host) write(content string) { h.content.Store(&content) }
+
+func (h *host) read() (string, error) {
+	if content := h.content.Load(); content != nil {
+		return *content, nil
+	}
+	return "", os.ErrNotExist
+}
+
+func (h *host) reloadNow(content string) {
+	h.write(content)
+	h.hup <- syscall.SIGHUP
+}
+
+// kill leaves the host's terms to expire.
+func (h *host) kill() {
+	h.cutOff.Store(true)
+	go h.stop()
+}
+
+func (h *host) Write(line []byte) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.log.Write(line)
+}
+
+func (h *host) wantLogged(text string, times int) {
+	h.world.Helper()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if got := strings.Count(h.log.String(), text); got != times {
+		h.world.Errorf("%q was logged %d times, want %d:\n%s", text, got, times, &h.log)
+	}
+}
+
+func (h *host) newClient() *leasesvc.Client {
+	return must(leasesvc.New(leasesvc.Config{URLs: []string{"http://localhost:1"}, Transport: h}))
+}
+
+func (h *host) RoundTrip(r *http.Request) (*http.Response, error) {
+	if h.world.down.Load() || h.cutOff.Load() {
+		return nil, syscall.ECONNREFUSED
+	}
+	var body io.Reader
+	if r.Body != nil {
+		body = r.Body
+	}
+	request := httptest.NewRequestWithContext(r.Context(), r.Method, r.URL.String(), body)
+	request.Header = r.Header
+	recorder := httptest.NewRecorder()
+	h.world.handler.ServeHTTP(recorder, request)
+	response := recorder.Result()
+	if told, err := time.Parse(time.RFC3339, response.Header.Get("Lease-Clock")); err == nil {
+		response.Header.Set("Lease-Clock", told.Add(time.Duration(h.world.databaseSkew.Load())).Format(time.RFC3339Nano))
+	}
+	if h.world.tellsNoTime.Load() {
+		response.Header.Del("Lease-Clock")
+	}
+	return response, nil
+}
+
+func (h *host) Check([]*crontab.Job) error {
+	if h.lacksUser.Load() {
+		return errors.New("unknown user")
+	}
+	return nil
+}
+
+func (h *host) Launch(ctx context.Context, start Start) {
+	if start.Job.Kind != crontab.Leased {
+		_ = h.work(ctx, start, 1)
+		return
+	}
+	w := h.world
+	w.mu.Lock()
+	delay := time.Duration(1+w.dice.IntN(50)) * time.Millisecond // so that each host wins some ticks
+	w.mu.Unlock()
+	time.Sleep(delay)
+	options := leasesvc.Options{Tick: start.Tick, RetryFor: start.RetryFor}
+	if start.OnSchedule() {
+		options.Schedule, options.Timezone = start.Job.Schedule.String(), start.Job.Timezone
+	}
+	err := h.client.Do(ctx, start.Job.Name, options, func(ctx context.Context, term *leasesvc.Term) error {
+		return h.work(ctx, Start{Job: start.Job, Tick: term.Tick()}, term.Attempt())
+	})
+	if errors.Is(err, leasesvc.ErrInvalid) {
+		w.Errorf("the service refused %+v: %v", start, err)
+	}
+}
+
+func (h *host) work(ctx context.Context, start Start, attempt int) (err error) {
+	w, name := h.world, start.Job.Name
+	w.mu.Lock()
+	if w.running[name] {
+		w.Errorf("%s overlaps itself at %v", name, time.Now())
+	}
+	w.running[name] = true
+	w.runs = append(w.runs, run{name: name, tick: start.Tick, at: time.Now(), host: h})
+	index := len(w.runs) - 1
+	w.mu.Unlock()
+
+	lasts, _ := time.ParseDuration(strings.TrimPrefix(start.Job.Command, "sleep "))
+	select {
+	case <-ctx.Done():
+	case <-time.After(max(lasts, time.Millisecond)):
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running[name], w.runs[index].stopped = false, ctx.Err() != nil
+	if start.Job.Command == "fail" && attempt == 1 {
+		return errors.New("failed")
+	}
+	return nil
+}
+
+// named gives each pair of a name and a line its comment.
+func named(pairs ...string) string {
+	var content strings.Builder
+	for pair := range slices.Chunk(pairs, 2) {
+		content.WriteString("# lease: " + pair[0] + "\n" + pair[1] + "\n")
+	}
+	return content.String()
+}
