@@ -40,6 +40,7 @@ func (c connection) Swap(ctx context.Context, swap rules.Swap) ([]bool, error) {
 		if err != nil {
 			return nil, err
 		}
+		w.check.notePreemptions(tx.writes)
 		if err := c.commit(d, tx, w.check.swapping(c.server, swap.DecidedAt, readAt)); err != nil {
 			return nil, err
 		}

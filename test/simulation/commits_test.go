@@ -42,12 +42,16 @@ func (c *checker) swapping(through *server, decided, swapReadAt time.Time) circu
 }
 
 // renewing follows plain renewals, which no version ties to the time of their reading.
-// If the clock has stepped back since, their rows are dated as late as the statement
-// itself, or by the whole step.
+// If the clock has stepped back since, their rows are dated ahead of it. They last that
+// much longer, unless it is so far that the next round starts their time anew.
 func (c *checker) renewing(through *server, readAt time.Time) circumstances {
 	how := c.circumstances(through, readAt, readAt)
-	gained := min(c.w.setBackAt(how.ranAt)-how.setBack, c.w.clock().Sub(how.clock))
-	how.clock, how.setBack = how.clock.Add(gained), how.setBack+gained
+	step := c.w.setBackAt(how.ranAt) - how.setBack
+	passed := min(step, c.w.clock().Sub(how.clock))
+	if step-passed > maxRetreat {
+		step = passed
+	}
+	how.clock, how.setBack = how.clock.Add(passed), how.setBack+step
 	return how
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // started judges work that the SDK has just called. It returns nil if there is no
@@ -54,6 +55,16 @@ func (c *checker) checkWorkStopped(b *book, next *term) {
 			c.fail(g6, "%s epoch %d begins while %s still works on epoch %d", b.name, next.epoch, j.host.name, j.term.epoch)
 		default:
 			c.counts[workOutlived]++
+		}
+	}
+}
+
+// notePreemptions counts a rival's write from when it takes the row's lock. Unlike
+// the others, it cannot be told from the request.
+func (c *checker) notePreemptions(writes []*rules.Write) {
+	for _, w := range writes {
+		if w.Record.Term.Revocation == rules.Preempted {
+			c.book(w.Record.Name).meddledAt = time.Now()
 		}
 	}
 }
