@@ -9,6 +9,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/lease"
 )
 
 // answer is a lease, a grant or a problem.
@@ -53,7 +54,7 @@ func (c *checker) answered(asked []*request, reply *httptest.ResponseRecorder) {
 			a.Status = reply.Code
 		}
 		c.note("%s: answers %s %s %.6s: %d %s %s, epoch %d", r.server.name, r.route, r.book.name, r.secret, a.Status, a.Code, a.Reason, a.Epoch)
-		r.faulted = a.Status == http.StatusServiceUnavailable
+		r.faulted, r.timedOut = a.Status == http.StatusServiceUnavailable, time.Since(r.at) >= lease.AnswerLimit
 		if a.Code != "unavailable" {
 			r.book.undecided = slices.DeleteFunc(r.book.undecided, func(other *request) bool { return other == r })
 		}

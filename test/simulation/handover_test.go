@@ -25,7 +25,7 @@ func (s successor) standsAt(clock time.Time) bool {
 // queueRead notes whom each revoke that the server is working on may mean.
 func (c *checker) queueRead(through *server, b *book, queue []rules.Candidate) {
 	for _, r := range b.undecided {
-		if r.server != through || r.to == "" || r.faulted {
+		if r.server != through || r.to == "" || r.faulted && !r.timedOut {
 			continue
 		}
 		for _, candidate := range queue {

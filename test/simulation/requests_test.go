@@ -44,6 +44,7 @@ type request struct {
 	leftOut    bool      // a commit had locked its place as it joined, or that was lost with history
 	passedBy   *term
 	mayMean    []*attempt // for a revoke, the candidates that its server has seen with the label in to
+	timedOut   bool       // it was answered at its limit, and its round may have gone on
 	overridden bool       // a later revoke in the same write has named another successor
 	faulted    bool       // it was answered with a 503
 }
