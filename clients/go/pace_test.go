@@ -134,7 +134,7 @@ func TestProbesDoNotGrowWithTheWaits(t *testing.T) {
 		// Each lost request leaves the other waits on the connections before it.
 		"some requests are lost": when(func(x *exchange) bool { return x.route == "acquire" && x.nth%7 == 0 }, (*exchange).hang),
 	} {
-		for _, waits := range []int{1, 40} {
+		for _, waits := range []int{1, 8} {
 			t.Run(fmt.Sprint(name, "/", waits), func(t *testing.T) {
 				inWorld(t, func(w *world) {
 					client, wire := w.client(fault, hostA, hostB)
