@@ -97,10 +97,14 @@ func (c connection) begin(d dice, sent time.Time, names []string, statement func
 		}
 	}
 	tx := statement(w.databaseClockAt(readAt))
-	for _, name := range names {
-		if !slices.ContainsFunc(tx.writes, func(write *rules.Write) bool { return write.Record.Name == name }) {
-			w.check.conflicted(c.server, name)
-		}
+	// A slot may be written twice: for itself, and for its name.
+	missing := slices.Clone(names)
+	for _, write := range tx.writes {
+		i := slices.Index(missing, write.Record.Name)
+		missing = slices.Delete(missing, i, i+1)
+	}
+	for _, name := range missing {
+		w.check.conflicted(c.server, name)
 	}
 	return tx, readAt, nil
 }
