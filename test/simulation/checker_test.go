@@ -63,6 +63,8 @@ type checker struct {
 	restoredAt  time.Time
 	steppedAt   time.Time
 	slowCommits []span
+	// lastEntryAtStep is the newest queue entry from before the step back.
+	lastEntryAtStep int
 	// disturbedAt is when a fault last gave a lease an excuse to stand idle.
 	disturbedAt time.Time
 

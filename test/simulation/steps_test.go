@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	"github.com/leasesvc/leasesvc/lease/rules"
@@ -30,6 +31,7 @@ func (c *checker) steppedBack() {
 	step := c.w.back.size
 	c.note("the clock steps back by %v", step)
 	c.counts[clockBack]++
+	c.lastEntryAtStep = c.w.store.lastEntry
 	for _, b := range c.books {
 		s := b.state()
 		s.overrun += step
@@ -55,7 +57,14 @@ func (c *checker) candidateSeen(b *book, seen rules.Candidate) {
 	for _, slot := range c.slotsOf(b, seen.Slots) {
 		slot.queueSeenAt = now
 	}
-	if c.w.setBackAt(now) > maxRetreat && b.attempt(seen.Proof).joinedAt.Before(c.w.start.Add(back.at)) {
+	if c.w.setBackAt(now) <= maxRetreat {
+		return
+	}
+	// It may have joined again since, through another server.
+	oldEntry := func(e entry) bool {
+		return e.id <= c.lastEntryAtStep && e.Proof == seen.Proof && e.LapsesAt.Equal(seen.LapsesAt)
+	}
+	if b.attempt(seen.Proof).joinedAt.Before(c.w.start.Add(back.at)) || slices.ContainsFunc(c.w.store.entries, oldEntry) {
 		b.hauntedUntil = latest(b.hauntedUntil, earliest(seen.LapsesAt.Add(back.size), c.w.clock().Add(maxRetreat+rules.Linger)))
 	}
 }
