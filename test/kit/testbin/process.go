@@ -1,6 +1,7 @@
 package testbin
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -122,7 +123,7 @@ func (p *Process) Kill() {
 // Terminate sends SIGTERM and returns the exit code.
 func (p *Process) Terminate() int {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	p.signal(syscall.SIGTERM)
 	return p.Wait()
 }
 
@@ -135,10 +136,21 @@ func (p *Process) Stop() {
 }
 
 // Freeze sends SIGSTOP.
-func (p *Process) Freeze() { must(p.t, p.cmd.Process.Signal(syscall.SIGSTOP)) }
+func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
 
 // Thaw sends SIGCONT.
-func (p *Process) Thaw() { must(p.t, p.cmd.Process.Signal(syscall.SIGCONT)) }
+func (p *Process) Thaw() { p.signal(syscall.SIGCONT) }
+
+// signal fails the test if the process has ended, and says how it did.
+func (p *Process) signal(sig syscall.Signal) {
+	p.t.Helper()
+	err := p.cmd.Process.Signal(sig)
+	if errors.Is(err, os.ErrProcessDone) {
+		<-p.exited
+		p.t.Fatalf("testbin: `leasesvc %s`, pid %d, has already ended with %v", p.args[0], p.PID(), p.cmd.ProcessState)
+	}
+	must(p.t, err)
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()
