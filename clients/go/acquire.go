@@ -161,6 +161,8 @@ func (a *acquisition) request(out *Grant, waitLong bool) *request {
 		text("timezone", o.Timezone).
 		text("default_timezone", o.DefaultTimezone).
 		number("attempts", int64(o.Attempts)).
+		flag("triggered", o.Triggered).
+		text("line", o.Line).
 		duration("confirm_within", a.confirmWithin()).
 		duration("min_hold", o.MinHold).
 		duration("lock_delay", o.LockDelay).

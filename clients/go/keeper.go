@@ -78,7 +78,7 @@ func (k *keeper) remove(t *Term) error {
 // planRenewal schedules the next regular renewal. The window for leaving early
 // is wider than the jitter, so terms that have travelled together stay together.
 func (t *Term) planRenewal(now instant) {
-	every := renewAt(t.ttl)
+	every := renewAt(t.pacedTTL)
 	last := now.mono.Add(-now.since(t.sent))
 	t.due, t.early = last.Add(between(every*7/8, every)), last.Add(every*5/8)
 }
@@ -166,7 +166,7 @@ func (k *keeper) gather(now instant) (rounds []*round) {
 			continue
 		}
 		e := k.nextServer(t, now)
-		t.due = now.mono.Add(renewalPace(t.ttl).gap(t.unanswered))
+		t.due = now.mono.Add(renewalPace(t.pacedTTL).gap(t.unanswered))
 		t.early = t.due
 		if !t.over {
 			g := groupOf(t, e)

@@ -95,14 +95,14 @@ func (k *keeper) takeAnswer(t *Term, from *endpoint, sent, now instant, err erro
 			// A second try is still open, and serves as the next renewal. One row
 			// takes one commit at a time, so a third would only queue behind it.
 			t.pending = later
-			if overdue := now.mono.Add(renewalPace(t.ttl).second); overdue.After(t.due) {
+			if overdue := now.mono.Add(renewalPace(t.pacedTTL).second); overdue.After(t.due) {
 				t.due, t.early = overdue, overdue
 			}
 		}
 	} else {
 		// A revoked term goes on asking, to learn if it is ended by force.
 		t.refuse(problemOf(err), now)
-		t.due = now.mono.Add(renewAt(t.ttl))
+		t.due = now.mono.Add(renewAt(t.pacedTTL))
 		t.early = t.due
 	}
 	k.replan(t, now)

@@ -17,6 +17,9 @@ type Options struct {
 	// TTL is how long the term outlives its last renewal: 1s to 24h, by default
 	// 30s. Work that loses its lease has a little over a quarter of it to stop.
 	TTL time.Duration
+	// RenewEvery shortens the time between renewals, which is a sixth of the TTL, to as
+	// little as 1s. Work with a long TTL then outlasts more, and hears of a revoke sooner.
+	RenewEvery time.Duration
 	// Value is published with the term, for example the holder's address.
 	Value string
 	// Secret is for Acquire alone, which makes one up if it is empty. It must
@@ -50,6 +53,15 @@ type Options struct {
 	// running the tick and attempts are left. The wait ends with the next
 	// attempt, or with [ErrTickTaken]. OnError hears of the [ErrHeld] that began it.
 	AwaitAttempt bool
+	// CatchUp is how late Every starts a tick that no replica could start on time:
+	// by default RetryFor, or else an hour. [NoCatchUp] turns that off.
+	CatchUp time.Duration
+	// Triggered asks for the run that [Client.Trigger] has called for, in place of a
+	// tick. The answer is [ErrTickTaken] if none waits.
+	Triggered bool
+	// Line is the [CrontabJob.Digest] of the job that is to run. The answer is
+	// [ErrTickTaken] unless the group's current crontab has that line.
+	Line string
 
 	// Slots allows this many holders at once, at most 256. The grant is for the
 	// lowest free one of the leases NAME:slot-0 and up, and bears that name. Each
@@ -71,7 +83,6 @@ type Options struct {
 	ConfirmWithin time.Duration
 	// RetryFor replaces [Config.RetryFor] while the lease is asked for. It does
 	// not limit the work. An outage is also outlasted for as long as Wait lasts.
-	// In Every it is how late a tick may start, by default 5 minutes.
 	RetryFor time.Duration
 
 	// MinHold keeps others out for this long from the start of the term, even
@@ -89,7 +100,7 @@ type Options struct {
 
 func (o *Options) ttl() time.Duration { return cmp.Or(o.TTL, defaultTTL) }
 
-func (o *Options) hasTick() bool { return o.Schedule != "" || !o.Tick.IsZero() }
+func (o *Options) hasTick() bool { return o.Schedule != "" || !o.Tick.IsZero() || o.Triggered }
 
 // check refuses what the client itself acts on. The server judges the rest.
 func (o *Options) check() error {
@@ -98,6 +109,8 @@ func (o *Options) check() error {
 		return invalid("wait", "is negative")
 	case o.RetryFor < 0:
 		return invalid("RetryFor", "is negative")
+	case o.RenewEvery != 0 && o.RenewEvery < shortestTTL:
+		return invalid("RenewEvery", "must be at least 1s")
 	case o.ConfirmWithin != 0 && (o.ConfirmWithin < shortestTTL || o.ConfirmWithin > o.ttl()):
 		return invalid("confirm_within", "must be from 1s to the TTL")
 	}

@@ -78,7 +78,7 @@ func (a *acquisition) start(ctx context.Context) (*Term, error) {
 		return nil, err
 	}
 	a.keepTick(grant.Tick)
-	term := newTerm(a.client, grant, a.retrier.answered.sent, a.options.OnError)
+	term := newTerm(a.client, grant, a.retrier.answered.sent, &a.options)
 	if err := cmp.Or(a.renewBeforeWork(ctx, term), whyEnded(ctx)); err != nil {
 		a.withdraw(ctx)
 		return nil, err
@@ -92,7 +92,7 @@ func (a *acquisition) start(ctx context.Context) (*Term, error) {
 // A try that is left open would hold up the first renewal under the work, so that calls
 // for one more. If even the patient pace leaves one, the work starts all the same.
 func (a *acquisition) renewBeforeWork(ctx context.Context, t *Term) error {
-	r, oldest, mayLeave := a.retrier, renewAt(t.ttl), 0
+	r, oldest, mayLeave := a.retrier, renewAt(t.pacedTTL), 0
 	defer func() { r.pace, r.home = callPace(t.ttl), nil }()
 	for tries := 0; t.lease.Unconfirmed || a.client.now().since(t.sent) > oldest || r.leftOpen > mayLeave; tries++ {
 		if tries == startRenewals {

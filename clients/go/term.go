@@ -16,10 +16,12 @@ type Term struct {
 	client *Client
 	lease  Lease
 	// secret is a function so that no way of printing a term can show it.
-	secret  func() Secret
-	ttl     time.Duration
-	onError func(error)
-	cancel  context.CancelCauseFunc
+	secret func() Secret
+	ttl    time.Duration
+	// pacedTTL is the TTL whose pace the renewals keep. Options.RenewEvery may make it shorter.
+	pacedTTL time.Duration
+	onError  func(error)
+	cancel   context.CancelCauseFunc
 	// campaign says that the term is a leader's, for which being cancelled is no failure.
 	campaign bool
 	// once makes it a failure after all, since a success would be final.
@@ -44,17 +46,18 @@ type Term struct {
 	renewalPlan
 }
 
-func newTerm(c *Client, grant Grant, sent instant, onError func(error)) *Term {
-	secret := grant.Secret
+func newTerm(c *Client, grant Grant, sent instant, options *Options) *Term {
+	secret, ttl := grant.Secret, time.Duration(grant.TTLMillis)*time.Millisecond
 	return &Term{
-		client:  c,
-		lease:   grant.Lease,
-		secret:  func() Secret { return secret },
-		ttl:     time.Duration(grant.TTLMillis) * time.Millisecond,
-		onError: onError,
-		saving:  make(chan struct{}, 1),
-		sent:    sent,
-		saved:   grant.Checkpoint,
+		client:   c,
+		lease:    grant.Lease,
+		secret:   func() Secret { return secret },
+		ttl:      ttl,
+		pacedTTL: pacedTTL(ttl, options.RenewEvery),
+		onError:  options.OnError,
+		saving:   make(chan struct{}, 1),
+		sent:     sent,
+		saved:    grant.Checkpoint,
 	}
 }
 
@@ -156,7 +159,7 @@ func (t *Term) renewNow(ctx context.Context, renewal Renewal) error {
 	}
 	r := t.client.retrierFor(t.subject(), t.ttl)
 	t.client.keeper.mu.Lock()
-	r.pace, r.home = renewalPace(t.ttl), t.home
+	r.pace, r.home = renewalPace(t.pacedTTL), t.home
 	t.client.keeper.mu.Unlock()
 	err := r.call(ctx, renewal.request(new(Grant)))
 	// The error may be the context's cause, which says nothing of this term.

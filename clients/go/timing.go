@@ -105,8 +105,8 @@ const (
 	// It has room for two of the slowest writes.
 	handBackLimit = 15 * time.Second
 	// releaseRetryFor is how long a release outlasts an outage while its term
-	// lasts. It covers a failover, since an unreleased tick may run again.
-	releaseRetryFor = time.Minute
+	// lasts. It covers the outage that a job rides out, or a finished run would count as failed.
+	releaseRetryFor = 3 * time.Minute
 )
 
 // Holding a term. Each of these is an age, counted from when the term's last
@@ -117,6 +117,14 @@ func renewAt(ttl time.Duration) time.Duration    { return ttl / 6 }
 func startBy(ttl time.Duration) time.Duration    { return ttl / 3 }
 func stopWorkAt(ttl time.Duration) time.Duration { return ttl * 2 / 3 }
 func deadlineAt(ttl time.Duration) time.Duration { return ttl * 19 / 20 }
+
+// pacedTTL is the TTL for which renewAt is renewEvery, if that is set and sooner.
+func pacedTTL(ttl, renewEvery time.Duration) time.Duration {
+	if renewEvery == 0 || renewEvery > renewAt(ttl) {
+		return ttl
+	}
+	return renewEvery * 6
+}
 
 // Timers stand still in a suspended machine, so the keeper looks at the wall
 // clock every clockCheck, and plans anew when that has run ahead by clockJump.
