@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease/rules"
@@ -13,7 +14,8 @@ var (
 	expectFields     = []string{"schedule", "timezone", "default_timezone", "held", "late", "failures", "group", "none"}
 	pauseFields      = []string{"for", "reason"}
 	retryFields      = []string{"epoch"}
-	saveOutputFields = []string{"secret", "output", "truncated"}
+	saveOutputFields = []string{"secret", "output", "truncated", "partial"}
+	attendFields     = []string{"schedule", "timezone", "default_timezone", "catch_up", "starting"}
 	outputFields     = []string{"epoch"}
 )
 
@@ -96,6 +98,56 @@ func (in *input) retry(x *exchange) rules.Retry {
 	return rules.Retry{Name: x.name, Epoch: get(in, "epoch", 0, values.EpochOrNone), Key: x.key.Name}
 }
 
+func (a *api) trigger(x *exchange) error {
+	in := a.read(x, retryFields)
+	req := in.trigger(x)
+	if err := in.check(); err != nil {
+		return err
+	}
+	return x.replyLease(a.Service.Trigger(x.r.Context(), req))
+}
+
+func (in *input) trigger(x *exchange) rules.Trigger {
+	t := rules.Trigger{Name: x.name, Key: x.key.Name}
+	if in.has("epoch") {
+		t.Epoch = new(get(in, "epoch", 0, values.EpochOrNone))
+	}
+	return t
+}
+
+func (a *api) attend(x *exchange) error {
+	in := a.read(x, attendFields)
+	in.require("schedule")
+	req := rules.Attend{Name: x.name, CatchUp: get(in, "catch_up", rules.DefaultCatchUp, parseUpToAYear), Starting: get(in, "starting", false, parseBool)}
+	req.Schedule, req.Timezone = in.schedule()
+	if err := in.check(); err != nil {
+		return err
+	}
+	st, err := a.Service.Attend(x.r.Context(), req)
+	return x.replyWith(err, func(e *encoder) {
+		e.open('{')
+		e.key("lease").lease(st)
+		if st.Due() != (rules.Start{}) {
+			e.key("due").marshal(dueReplyOf(st))
+		}
+		e.int("ask_again_in_ms", (st.LookAgainIn() + time.Millisecond - 1).Milliseconds())
+		e.close('}')
+	})
+}
+
+// dueReply is the fields with which to acquire a run that is due.
+type dueReply struct {
+	Name      string    `json:"name"`
+	Tick      time.Time `json:"tick,omitzero"`
+	Triggered bool      `json:"triggered,omitzero"`
+	TTLMillis int64     `json:"ttl_ms"`
+}
+
+func dueReplyOf(st rules.Status) dueReply {
+	due := st.Due()
+	return dueReply{st.Name, due.Tick.UTC(), due.Triggered, st.RunTTL().Milliseconds()}
+}
+
 func (a *api) saveOutput(x *exchange) error {
 	body, err := a.body(x, maxOutputBody)
 	if err != nil {
@@ -106,11 +158,12 @@ func (a *api) saveOutput(x *exchange) error {
 	in.require("secret")
 	in.require("output")
 	secret, truncated := get(in, "secret", "", parseSecret), get(in, "truncated", false, parseBool)
+	partial := get(in, "partial", false, parseBool)
 	text := get(in, "output", "", func(anyBytes string) (string, error) { return anyBytes, nil })
 	if err := in.check(); err != nil {
 		return err
 	}
-	return x.replyNothing(a.Service.SaveOutput(x.r.Context(), x.name, secret, text, truncated))
+	return x.replyNothing(a.Service.SaveOutput(x.r.Context(), x.name, secret, text, truncated, partial))
 }
 
 func (a *api) output(x *exchange) error {

@@ -34,9 +34,17 @@ func (e *encoder) leaseMembers(s rules.Status) {
 		e.bool("overdue", s.Overdue())
 	}
 	e.text("trouble", string(s.Trouble()))
+	e.text("crontab_trouble", s.FleetTrouble())
 	e.time("retry_tick", s.RetryTick())
+	e.flag("trigger_waiting", s.TriggerWaiting())
+	if l := s.Line; l.InForce() {
+		e.key("line").marshal(lineReply{l.Number, l.Program, l.Waiting})
+	}
 	if x := s.Expectation; x != nil {
 		e.key("expect").marshal(expectReply{x.Held, x.Late.Milliseconds(), x.Failures, x.Group})
+		if x.CatchUp > 0 {
+			e.int("catch_up_ms", x.CatchUp.Milliseconds())
+		}
 	}
 	if p := s.Paused; p != nil {
 		e.key("paused").marshal(pausedReply{p.Until.UTC().Truncate(time.Millisecond), p.Reason, p.Key})
@@ -71,6 +79,7 @@ func (e *encoder) termMembers(s rules.Status) {
 		e.int("sequence", t.Sequence)
 	}
 	e.text("revoke_reason", t.RevokeReason)
+	e.flag("triggered", t.Triggered)
 	if e.tick(t.Tick, t.Attempt) {
 		e.int("attempts", int64(s.Attempts()))
 	}
@@ -81,6 +90,12 @@ type expectReply struct {
 	LateMillis int64  `json:"late_ms"`
 	Failures   int    `json:"failures"`
 	Group      string `json:"group,omitzero"`
+}
+
+type lineReply struct {
+	Number  int    `json:"number"`
+	Program string `json:"program"`
+	Waiting bool   `json:"waiting,omitzero"`
 }
 
 type pausedReply struct {
@@ -166,6 +181,7 @@ func (e *encoder) ended(t *rules.Ended) {
 	e.text("note", t.Note)
 	e.text("reason", t.Reason)
 	e.tick(t.Tick, t.Attempt)
+	e.flag("triggered", t.Triggered)
 	e.text("key", t.Key)
 	e.text("revoked_by", t.RevokedBy)
 	e.flag("forced", t.Forced())

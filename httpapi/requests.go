@@ -15,7 +15,8 @@ import (
 // The fields that each route takes.
 var (
 	acquireFields = []string{"holder", "ttl", "secret", "value", "wait", "priority", "preempt",
-		"schedule", "timezone", "default_timezone", "tick", "asked_ago", "attempts", "min_hold", "lock_delay", "confirm_within", "slots", "once", "retain"}
+		"schedule", "timezone", "default_timezone", "tick", "asked_ago", "attempts", "min_hold", "lock_delay", "confirm_within", "slots", "once", "retain",
+		"triggered", "line"}
 	renewFields   = []string{"secret", "epoch", "ttl", "value", "checkpoint", "sequence"}
 	renewalFields = append([]string{"name"}, renewFields...)
 	releaseFields = []string{"secret", "epoch", "exit_code", "note", "unstarted", "checkpoint", "sequence"}
@@ -29,9 +30,9 @@ var (
 const defaultLimit = 100
 
 var (
-	parseSlots  = integerIn(1, rules.MaxSlots)
-	parseRetain = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
-	parseAgo    = durationIn(0, 365*values.Day, "0 to 365d")
+	parseSlots     = integerIn(1, rules.MaxSlots)
+	parseRetain    = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
+	parseUpToAYear = durationIn(0, 365*values.Day, "0 to 365d")
 )
 
 // replacement is nil if the field is absent, since an empty one clears what is stored.
@@ -53,7 +54,7 @@ func (in *input) acquire(name string) rules.Acquire {
 		Priority:  get(in, "priority", 0, parsePriority),
 		Preempt:   get(in, "preempt", false, parseBool),
 		Tick:      get(in, "tick", time.Time{}, parseTick),
-		AskedAgo:  get(in, "asked_ago", 0, parseAgo),
+		AskedAgo:  get(in, "asked_ago", 0, parseUpToAYear),
 		Attempts:  get(in, "attempts", 0, parseAttempts),
 		MinHold:   get(in, "min_hold", 0, parseHold),
 		LockDelay: get(in, "lock_delay", 0, parseHold),
@@ -61,6 +62,8 @@ func (in *input) acquire(name string) rules.Acquire {
 		ConfirmWithin: get(in, "confirm_within", 0, parseTTL),
 		Slots:         get(in, "slots", 0, parseSlots),
 		Once:          get(in, "once", false, parseBool),
+		Triggered:     get(in, "triggered", false, parseBool),
+		Line:          get(in, "line", "", parseDigest),
 		Retain:        get(in, "retain", 0, parseRetain),
 	}
 	a.Anonymous, a.Proposed = a.Holder == "", a.Secret != ""
@@ -84,6 +87,10 @@ func (in *input) acquire(name string) rules.Acquire {
 func (in *input) checkCombination(a rules.Acquire) {
 	ticked := a.Schedule != nil || !a.Tick.IsZero()
 	switch {
+	case a.Triggered && (ticked || a.Slots > 0 || a.Once || a.Retain > 0):
+		in.fail(invalid("triggered", "cannot be combined with schedule, tick, slots, once or retain"))
+	case a.Line != "" && !ticked && !a.Triggered:
+		in.fail(invalid("line", "means nothing without schedule, tick or triggered"))
 	case a.Slots > 0 && (ticked || a.Once || a.Preempt):
 		in.fail(invalid("slots", "cannot be combined with schedule, tick, once or preempt"))
 	case a.Slots > 0 && rules.FamilyOf(a.Name) != a.Name:

@@ -14,13 +14,19 @@ import (
 // no user can name one, and it sorts after all that a list covers.
 const Reserved = string(unicode.MaxRune)
 
+// A page that the filter has thinned is filled from refillPage rows at a time, and from refillLimit at most.
+const (
+	refillPage  = 250
+	refillLimit = 5000
+)
+
 // Filter selects leases to list.
 type Filter struct {
 	// Prefixes keeps the names that start with any of them. For all, give "".
 	Prefixes []string
 	State    rules.State // empty for any
 	Subset   Subset
-	// Attention keeps the leases that are free and in Trouble.
+	// Attention keeps the leases that are in Trouble.
 	Attention bool
 	After     string
 	Limit     int
@@ -32,12 +38,16 @@ func (f Filter) scan() Scan {
 		scan.Live = new(f.State != rules.StateFree)
 	}
 	if f.Attention {
-		scan.Subset, scan.Live = f.Subset|Troubled, new(false)
+		scan.Subset |= Troubled
 	}
 	return scan
 }
 
 func (f Filter) keeps(st rules.Status) bool {
+	// A group's row is no lease to its users, until it needs attention.
+	if st.Fleet != nil && st.Epoch == 0 && st.Paused == nil && st.Trouble() == "" {
+		return false
+	}
 	return st.Exists() && (f.State == "" || st.State() == f.State) && (!f.Attention || st.Trouble() != "")
 }
 
@@ -57,31 +67,46 @@ func (s *Service) List(ctx context.Context, f Filter) (Listing, error) {
 	for _, prefix := range outermost(f.Prefixes) {
 		// Names are printable, so \x01 sorts before any character in them.
 		scan.From, scan.To = max(prefix, f.After+"\x01"), prefix+Reserved
-		// One more than is wanted tells whether there is a next page.
-		scan.Limit = f.Limit - len(l.Leases) + 1
-		page, err := readOutsideRounds(ctx, s, func(ctx context.Context) (Page, error) { return s.store.Scan(ctx, scan) })
-		if err != nil {
+		if err := s.listFrom(ctx, f, scan, &l); err != nil {
 			return Listing{}, err
-		}
-		l.Clock, l.Next = page.Clock, page.Stopped
-		if len(page.Records) == scan.Limit {
-			l.Next = page.Records[scan.Limit-1].Name
-		}
-		for _, r := range page.Records {
-			if len(l.Leases) == f.Limit {
-				l.Next = l.Leases[f.Limit-1].Name
-				break
-			}
-			st := rules.NewDraft(rules.Row{Record: r}, page.Era, page.Clock).Status()
-			if s.reportTrouble(st); f.keeps(st) {
-				l.Leases = append(l.Leases, st)
-			}
 		}
 		if l.Next != "" {
 			break
 		}
 	}
 	return l, nil
+}
+
+// listFrom adds one prefix's leases. The store also finds rows that the filter drops,
+// such as running jobs that are not in trouble, so it may have to be asked again.
+func (s *Service) listFrom(ctx context.Context, f Filter, scan Scan, l *Listing) error {
+	// One more than is wanted tells whether there is a next page.
+	scan.Limit = f.Limit - len(l.Leases) + 1
+	for seen := 0; ; scan.From, scan.Limit = l.Next+"\x01", max(scan.Limit, refillPage) {
+		page, err := readOutsideRounds(ctx, s, func(ctx context.Context) (Page, error) { return s.store.Scan(ctx, scan) })
+		if err != nil {
+			return err
+		}
+		l.Clock, l.Next = page.Clock, page.Stopped
+		for _, r := range page.Records {
+			st := rules.NewDraft(rules.Row{Record: r}, page.Era, page.Clock).Status()
+			if s.reportTrouble(st); !f.keeps(st) {
+				continue
+			}
+			if len(l.Leases) == f.Limit {
+				l.Next = l.Leases[f.Limit-1].Name
+				return nil
+			}
+			l.Leases = append(l.Leases, st)
+		}
+		if len(page.Records) < scan.Limit {
+			return nil
+		}
+		l.Next = page.Records[scan.Limit-1].Name
+		if seen += scan.Limit; seen >= refillLimit {
+			return nil
+		}
+	}
 }
 
 // outermost sorts prefixes and drops those that another one covers.

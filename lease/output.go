@@ -40,11 +40,12 @@ type pendingOutput struct {
 	output Output
 }
 
-// SaveOutput keeps the end of a text with the current or recent term that has the secret.
-func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, truncated bool) error {
+// SaveOutput keeps the end of a text with the current or recent term that has the secret. A partial
+// one is from while the work ran, and is dropped if it arrives after the release, since the whole may be here.
+func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, truncated, partial bool) error {
 	recognise := rules.Recognise{Secret: secret}
 	st, err := s.submit(ctx, name, recognise, batch.Ordinary)
-	if err != nil {
+	if err != nil || partial && st.ReleasedBy(secret) {
 		return err
 	}
 	o := Output{Epoch: st.EpochOf(secret), Truncated: truncated}
@@ -66,9 +67,9 @@ func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, tru
 func (s *Service) saveOutputs(items []*batch.Item) {
 	// In one order, so that two servers do not deadlock.
 	slices.SortFunc(items, func(a, b *batch.Item) int { return strings.Compare(a.Name, b.Name) })
-	leases := make([]rules.Status, len(items))
+	leases := make([]pendingOutput, len(items))
 	for i, it := range items {
-		leases[i] = it.Calls[0].Request.(pendingOutput).lease
+		leases[i] = it.Calls[0].Request.(pendingOutput)
 	}
 	// The batcher has bounded these already, so they wait for their turn.
 	_, err := callInTurn(s.scope.Context, s, s.writes, AnswerLimit, func(ctx context.Context) (none struct{}, err error) {
@@ -78,7 +79,7 @@ func (s *Service) saveOutputs(items []*batch.Item) {
 		}
 		writes := make([]OutputWrite, len(items))
 		for i, it := range items {
-			writes[i] = OutputWrite{it.Name, it.Calls[0].Request.(pendingOutput).output, spared[i]}
+			writes[i] = OutputWrite{it.Name, leases[i].output, spared[i]}
 		}
 		return none, s.store.SaveOutputs(ctx, writes)
 	})
@@ -92,23 +93,36 @@ func (s *Service) saveOutputs(items []*batch.Item) {
 	}
 }
 
-// latestFailures is latestFailure for each lease, unless none has an output to drop.
-func (s *Service) latestFailures(ctx context.Context, leases []rules.Status) ([]int64, error) {
+// latestFailures is latestFailure for each lease that has an output to drop.
+func (s *Service) latestFailures(ctx context.Context, leases []pendingOutput) ([]int64, error) {
 	names := make([]string, len(leases))
 	for i, st := range leases {
-		names[i] = st.Name
+		names[i] = st.lease.Name
 	}
 	kept, err := s.store.OutputEpochs(ctx, names)
+	if err != nil {
+		return nil, err
+	}
 	spared := make([]int64, len(leases))
-	if err != nil || !slices.ContainsFunc(kept, func(epochs []int64) bool { return len(epochs) >= OutputsKept }) {
-		return spared, err
+	var dropping []int
+	names = nil
+	for i, epochs := range kept {
+		switch replacing := slices.Contains(epochs, leases[i].output.Epoch); {
+		case replacing && len(epochs) > OutputsKept:
+			spared[i] = epochs[OutputsKept]
+		case !replacing && len(epochs) >= OutputsKept:
+			dropping, names = append(dropping, i), append(names, leases[i].lease.Name)
+		}
+	}
+	if dropping == nil {
+		return spared, nil
 	}
 	terms, err := s.store.Histories(ctx, names, rules.HistoryKept)
 	if err != nil {
 		return nil, err
 	}
-	for i, st := range leases {
-		spared[i] = latestFailure(st, kept[i], terms[i])
+	for n, i := range dropping {
+		spared[i] = latestFailure(leases[i].lease, kept[i], terms[n])
 	}
 	return spared, nil
 }

@@ -78,6 +78,14 @@ func (c *Client) Retry(ctx context.Context, name string, epoch int64) (Lease, er
 	return c.change(ctx, name, "retry", fields{{"epoch", strconv.FormatInt(epoch, 10)}})
 }
 
+// Trigger has a host under `leasesvc cron run` or [Client.Every] run the job once, with
+// no tick, after any run that is under way. The epoch is the lease's latest, so that repeating
+// the call adds no second run. It needs an admin key. A refusal is an [*Error] with the code
+// "conflict" and the reason no_host or paused.
+func (c *Client) Trigger(ctx context.Context, name string, epoch int64) (Lease, error) {
+	return c.change(ctx, name, "trigger", fields{{"epoch", strconv.FormatInt(epoch, 10)}})
+}
+
 // EndGrace lets terms of a name, and of its slots, begin although the database has
 // lost history. It is your word that no forgotten holder is at work. It needs an admin key.
 func (c *Client) EndGrace(ctx context.Context, name string) (Lease, error) {
@@ -103,20 +111,29 @@ type Output struct {
 // end. Bytes that are not UTF-8 become U+FFFD. It returns [ErrLost] if the
 // secret is no current or recent term's.
 func (c *Client) SaveOutput(ctx context.Context, name string, secret Secret, text string, truncated bool) error {
+	return c.saveOutput(ctx, name, secret, text, truncated, false)
+}
+
+func (c *Client) saveOutput(ctx context.Context, name string, secret Secret, text string, truncated, partial bool) error {
 	if len(text) > MaxOutput {
 		text, truncated = text[len(text)-MaxOutput:], true
 		for cut := 1; cut < utf8.UTFMax && !utf8.RuneStart(text[0]); cut++ {
 			text = text[1:]
 		}
 	}
-	f := fields{{"secret", string(secret)}, {"output", strings.ToValidUTF8(text, "\ufffd")}}.flag("truncated", truncated)
+	f := fields{{"secret", string(secret)}, {"output", strings.ToValidUTF8(text, "\ufffd")}}.flag("truncated", truncated).flag("partial", partial)
 	return c.retrier().callOn(ctx, name, post(leasePath(name)+"/output", f, noContent))
 }
 
 // SaveOutput is [Client.SaveOutput] for this term. It also works once the work
-// has returned, which is the time to call it if the release must not wait.
+// has returned, which is the time to call it if the release must not wait. A call
+// from within the work counts only if it arrives before the release, so it cannot undo a later one.
 func (t *Term) SaveOutput(ctx context.Context, text string, truncated bool) error {
-	return t.client.SaveOutput(ctx, t.lease.Name, t.secret(), text, truncated)
+	k := t.client.keeper
+	k.mu.Lock()
+	working := !t.ended
+	k.mu.Unlock()
+	return t.client.saveOutput(ctx, t.lease.Name, t.secret(), text, truncated, working)
 }
 
 // Output reads what was saved for the term with this epoch, or for 0, the latest

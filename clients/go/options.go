@@ -54,8 +54,11 @@ type Options struct {
 	// attempt, or with [ErrTickTaken]. OnError hears of the [ErrHeld] that began it.
 	AwaitAttempt bool
 	// CatchUp is how late Every starts a tick that no replica could start on time:
-	// by default RetryFor, or else an hour. [NoCatchUp] turns that off.
+	// by default RetryFor, or else an hour. A negative one turns that off.
 	CatchUp time.Duration
+	// Drain is how long Every lets running work go on after its context has ended. The
+	// default of 20s fits Kubernetes' time to stop. It may be [Forever], or negative for none.
+	Drain time.Duration
 	// Triggered asks for the run that [Client.Trigger] has called for, in place of a
 	// tick. The answer is [ErrTickTaken] if none waits.
 	Triggered bool

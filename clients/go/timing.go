@@ -144,11 +144,11 @@ const (
 	// The pause before work is started again lies between these.
 	shortestRest = time.Second
 	longestRest  = time.Minute
-	// jobLookEvery is how soon Every sees a retried tick, or that a clock was set.
-	jobLookEvery = 10 * time.Second
-	// tickLateLimit is how late Every starts a tick by default, and alwaysInTime at least.
-	tickLateLimit = 5 * time.Minute
-	alwaysInTime  = 5 * time.Second
+	// However little Every is to catch up, it starts a tick that is alwaysInTime late.
+	alwaysInTime   = 5 * time.Second
+	longestCatchUp = 365 * 24 * time.Hour
+	// defaultDrain leaves time for a release within the 30 s that Kubernetes gives a pod.
+	defaultDrain = 20 * time.Second
 )
 
 // eventFlushLimit is how long Close waits for the hook to hear the last events.

@@ -38,6 +38,7 @@ type Lease struct {
 	Tick            time.Time `json:"tick,omitzero"`
 	Attempt         int       `json:"attempt,omitzero"`
 	Attempts        int       `json:"attempts,omitzero"`
+	Triggered       bool      `json:"triggered,omitzero"`
 
 	// AvailableAt is set while a minimum hold or a lock delay keeps a free
 	// lease from being granted.
@@ -48,10 +49,16 @@ type Lease struct {
 	NextTick      time.Time `json:"next_tick,omitzero"`
 	LastSuccessAt time.Time `json:"last_success_at,omitzero"`
 	Overdue       bool      `json:"overdue,omitzero"`
-	// MissedTick is the first tick since the last success, while overdue.
+	// MissedTick is the first tick since the last success, or that a run is in the way of, while overdue.
 	MissedTick time.Time `json:"missed_tick,omitzero"`
 	// RetryTick is the tick that [Client.Retry] has reopened, until it is started.
 	RetryTick time.Time `json:"retry_tick,omitzero"`
+	// TriggerWaiting says that [Client.Trigger] has asked for a run that has yet to begin.
+	TriggerWaiting bool `json:"trigger_waiting,omitzero"`
+	// CatchUpMillis is how late a tick may still be started by a host that could not before.
+	CatchUpMillis int64 `json:"catch_up_ms,omitzero"`
+	// Line is set for a job of `leasesvc cron run`.
+	Line *Line `json:"line,omitzero"`
 
 	// Unconfirmed is set until the first renewal of a term that was asked for
 	// with [Options.ConfirmWithin].
@@ -62,6 +69,8 @@ type Lease struct {
 	Expect *Expectation `json:"expect,omitzero"`
 	// Trouble says why the lease needs attention. It is empty if all is well.
 	Trouble Trouble `json:"trouble,omitzero"`
+	// CrontabTrouble explains [TroubleCrontab].
+	CrontabTrouble string `json:"crontab_trouble,omitzero"`
 
 	// Checkpoint is the text that the latest holder to save one has left.
 	Checkpoint string `json:"checkpoint,omitzero"`
@@ -112,6 +121,14 @@ type Expectation struct {
 	Group      string `json:"group,omitzero"`
 }
 
+// Line says where a job stands in its crontab. It has no argument, since those may be secrets.
+type Line struct {
+	Number  int    `json:"number"`
+	Program string `json:"program"`
+	// Waiting says that the job does not start yet, since the one that it replaces may still run.
+	Waiting bool `json:"waiting,omitzero"`
+}
+
 // Trouble says why a lease needs attention.
 type Trouble string
 
@@ -124,6 +141,8 @@ const (
 	TroubleFuture Trouble = "future"
 	// TroubleUnreadable means that the row is damaged. [Client.Forget] repairs it.
 	TroubleUnreadable Trouble = "unreadable"
+	// TroubleCrontab is shown by a lease named after a [Group], with a final slash.
+	TroubleCrontab Trouble = "crontab"
 )
 
 // Candidate is a request that waits for a lease.
@@ -147,6 +166,8 @@ type EndedTerm struct {
 	Reason   string    `json:"reason,omitzero"`
 	Tick     time.Time `json:"tick,omitzero"`
 	Attempt  int       `json:"attempt,omitzero"`
+	// Triggered says that [Client.Trigger] asked for the term.
+	Triggered bool `json:"triggered,omitzero"`
 	// Key and RevokedBy name the API keys that acquired and revoked the term.
 	Key       string `json:"key,omitzero"`
 	RevokedBy string `json:"revoked_by,omitzero"`

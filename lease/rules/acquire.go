@@ -39,6 +39,10 @@ type Acquire struct {
 	Attempts int // 0 for one
 	// AskedAgo is how long ago the caller first asked. Schedule means the tick of that time.
 	AskedAgo time.Duration
+	// Triggered asks for the run that a Trigger has called for, in place of a tick.
+	Triggered bool
+	// Line, if set, is the Digest that the job's Line must have.
+	Line string
 
 	MinHold   time.Duration
 	LockDelay time.Duration
@@ -113,7 +117,7 @@ func (a *Acquire) obstacle(d *Draft, proof Proof, tick time.Time) *Refusal {
 	if refusal := d.refusePaused(tick); refusal != nil {
 		return refusal
 	}
-	if refusal := d.refuseTick(tick); refusal != nil {
+	if refusal := cmp.Or(d.refuseLine(a.Line, tick), d.refuseUntriggered(a.Triggered), d.refuseTick(tick)); refusal != nil {
 		return refusal
 	}
 	// Preempting is for candidates alone, or the lease that it frees could go to another.
@@ -207,6 +211,9 @@ func (a *Acquire) begin(d *Draft, proof Proof, tick time.Time, ticks *schedule.S
 	}
 	if !tick.IsZero() {
 		d.startTick(tick, a.Attempts)
+	}
+	if d.Term.Triggered = a.Triggered; a.Triggered {
+		d.trigger = triggerState{epoch: d.Epoch}
 	}
 	if ticks != nil {
 		d.setSchedule(ticks, tick)

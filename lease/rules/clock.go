@@ -20,6 +20,7 @@ func (d *Draft) rewind() {
 	d.requireCommit()
 	d.AcquiredAt, d.ExpiresAt, d.AvailableAt = earlier(d.AcquiredAt, d.now), back(d.ExpiresAt), back(d.AvailableAt)
 	d.dueAt = earlier(d.dueAt, d.tickAfter(later(d.now, d.lastTick.at)))
+	d.pausedTick = earlier(d.pausedTick, d.now)
 	if d.Paused != nil && d.Paused.Since.After(d.now) {
 		p := *d.Paused
 		p.Since, p.Until = d.now, back(p.Until)
@@ -57,7 +58,7 @@ func (d *Draft) clearFutureDates() {
 	if d.LastSuccessAt.After(d.now) {
 		d.LastSuccessAt = time.Time{}
 	}
-	d.dueAt = d.tickAfter(d.now)
+	d.dueAt, d.pausedTick = d.tickAfter(d.now), earlier(d.pausedTick, d.now)
 }
 
 func later(a, b time.Time) time.Time {

@@ -46,7 +46,7 @@ func (r *Record) ReadState(b []byte) error {
 func (e *Ended) AppendState(b []byte) []byte {
 	c := codec{buf: b}
 	c.ended(e)
-	return appendExtension(c.buf, appendRevocations(nil, e.Epoch, e.revocations))
+	return appendExtension(c.buf, appendTerm(nil, e.Epoch, e.revocations, e.Triggered))
 }
 
 // ReadState is the inverse of AppendState.

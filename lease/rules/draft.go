@@ -173,7 +173,7 @@ func (d *Draft) endTerm(outcome Outcome, at time.Time, released bool) *Ended {
 	e := &Ended{
 		Epoch: d.Epoch, Holder: d.Holder, AcquiredAt: d.AcquiredAt, EndedAt: at,
 		Outcome: outcome, ExitCode: NoExitCode, Reason: t.RevokeReason,
-		Tick: t.Tick, Attempt: t.Attempt, Key: t.Key, RevokedBy: t.RevokedBy, revocations: t.revocations,
+		Tick: t.Tick, Attempt: t.Attempt, Triggered: t.Triggered, Key: t.Key, RevokedBy: t.RevokedBy, revocations: t.revocations,
 	}
 	spent := make([]spentSecret, 1, spentKept)
 	spent[0] = spentSecret{half: t.proof.half(), epoch: d.Epoch, outcome: outcome, released: released}

@@ -31,6 +31,8 @@ type Expectation struct {
 	// Failures is how many in a row raise an alert.
 	Failures int
 	Group    string
+	// CatchUp is how late a tick is still Due. It is 0 unless a Declare or an Attend has set it.
+	CatchUp time.Duration
 	// Since is when it began to apply. Nothing before then was missed.
 	Since time.Time
 }
@@ -54,6 +56,9 @@ func (e *Expect) apply(d *Draft) *Refusal {
 	if !restarts {
 		declared.Since = old.Since
 	}
+	if old != nil {
+		declared.CatchUp = old.CatchUp
+	}
 	d.Expectation, d.Hidden, d.retiredIn = declared, false, 0
 	return nil
 }
@@ -63,14 +68,19 @@ func (e *Expect) drop(d *Draft) *Refusal {
 		return refusal
 	}
 	d.requireCommit()
-	if e.Group == "" || d.Expectation != nil && d.Expectation.Group == e.Group {
-		d.dropExpectation()
-		// No later run will mend the last one, even if that has yet to fail.
-		if !d.open() && d.LastFailed() || !d.Term.Tick.IsZero() {
-			d.retiredIn = d.Epoch
-		}
+	// A group that has a current crontab retires its jobs by that alone.
+	if e.Group == "" || d.Expectation != nil && d.Expectation.Group == e.Group && !d.Line.InForce() {
+		d.retire()
 	}
 	return nil
+}
+
+func (d *Draft) retire() {
+	d.dropExpectation()
+	// No later run will mend the last one, even if that has yet to fail.
+	if !d.open() && d.LastFailed() || !d.Term.Tick.IsZero() || d.Term.Triggered {
+		d.retiredIn = d.Epoch
+	}
 }
 
 // Retired reports whether the latest term was the last of a job that is no longer expected.
@@ -78,6 +88,7 @@ func (r *Record) Retired() bool { return r.retiredIn != 0 && r.retiredIn == r.Ep
 
 func (d *Draft) dropExpectation() {
 	d.Expectation, d.Schedule, d.Timezone, d.dueAt = nil, "", "", time.Time{}
+	d.attendedAt, d.trigger.waiting = time.Time{}, false
 }
 
 // Late is how late a tick or a holder may be before the lease is overdue.
@@ -101,6 +112,9 @@ func (r *Record) OverdueAt() time.Time {
 	if due.IsZero() {
 		return due
 	}
+	if r.Schedule != "" && !r.datedAhead(r.WrittenAt) {
+		due = later(due, r.LastSuccessAt) // a tick that a run was in the way of
+	}
 	if p := r.Paused; p != nil && due.Add(r.Late()).After(p.Since) {
 		if p.Until.IsZero() {
 			return time.Time{}
@@ -108,4 +122,16 @@ func (r *Record) OverdueAt() time.Time {
 		due = later(p.Until, r.dueAfterPause(p.Until))
 	}
 	return due.Add(r.Late())
+}
+
+// BlockedTick is the first tick that the open term keeps from starting, or zero if there will be none.
+func (r *Record) BlockedTick() time.Time {
+	if !r.open() || r.Paused != nil {
+		return time.Time{}
+	}
+	since := later(later(r.AcquiredAt, r.Term.Tick), r.pausedTick)
+	if r.Expectation != nil {
+		since = later(since, r.Expectation.Since)
+	}
+	return r.tickAfter(since)
 }

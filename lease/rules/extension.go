@@ -23,7 +23,7 @@ const (
 	tagRevocation  = 3  // epoch, reason, key, forced; one field for each
 	tagTick        = 4  // tick, revoked, retry, last success
 	tagPaused      = 5  // since, until, reason, key
-	tagExpectation = 6  // held, late, failures, group, since
+	tagExpectation = 6  // held, late, failures, group, since, catch-up
 	tagCheckpoint  = 7  // checkpoint
 	tagHandover    = 8  // epoch, holder, until, proof
 	tagRetention   = 9  // epoch, retain, once, done
@@ -32,15 +32,20 @@ const (
 	tagLongest     = 12 // latest, before, since
 	tagGraceEnded  = 13 // recovery
 	tagRetired     = 15 // epoch
+	tagLine        = 16 // group, generation, number, program, digest, command, late, failures, replaces, waiting, wait until
+	tagJob         = 17 // paused tick, attended at, trigger waiting, trigger's epoch
+	tagTriggered   = 18 // epoch; one field for each such term
+	tagFleet       = 19 // current, generation, versions
+	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since; one field for each
 )
 
 func (r *Record) extension() (b []byte) {
 	if r.Term.unconfirmed {
 		b = appendField(b, tagUnconfirmed, part{n: r.Version})
 	}
-	b = appendRevocations(b, r.Epoch, r.Term.revocations)
+	b = appendTerm(b, r.Epoch, r.Term.revocations, r.Term.Triggered)
 	if p := r.Previous; p != nil {
-		b = appendRevocations(b, p.Epoch, p.revocations)
+		b = appendTerm(b, p.Epoch, p.revocations, p.Triggered)
 	}
 	if t := r.lastTick; t.revoked || t.retry > 0 {
 		b = appendField(b, tagTick, timePart(t.at), flagPart(t.revoked), part{n: int64(t.retry)}, timePart(r.LastSuccessAt))
@@ -49,7 +54,7 @@ func (r *Record) extension() (b []byte) {
 		b = appendField(b, tagPaused, timePart(p.Since), timePart(p.Until), part{text: p.Reason}, part{text: p.Key})
 	}
 	if e := r.Expectation; e != nil {
-		b = appendField(b, tagExpectation, flagPart(e.Held), part{n: int64(e.Late)}, part{n: int64(e.Failures)}, part{text: e.Group}, timePart(e.Since))
+		b = appendField(b, tagExpectation, flagPart(e.Held), part{n: int64(e.Late)}, part{n: int64(e.Failures)}, part{text: e.Group}, timePart(e.Since), part{n: int64(e.CatchUp)})
 	}
 	if r.Retired() {
 		b = appendField(b, tagRetired, part{n: r.retiredIn})
@@ -75,10 +80,13 @@ func (r *Record) extension() (b []byte) {
 	if t := &r.Term; t.Sequence > 0 || t.ttlAmended || t.valueAmended {
 		b = appendField(b, tagAmended, part{n: r.Epoch}, part{n: t.Sequence}, flagPart(t.ttlAmended), flagPart(t.valueAmended))
 	}
-	return b
+	return r.appendJobFields(b)
 }
 
-func appendRevocations(b []byte, epoch int64, all revocations) []byte {
+func appendTerm(b []byte, epoch int64, all revocations, triggered bool) []byte {
+	if triggered {
+		b = appendField(b, tagTriggered, part{n: epoch})
+	}
 	if all != nil {
 		for _, r := range *all {
 			b = appendField(b, tagRevocation, part{n: epoch}, part{text: r.Reason}, part{text: r.Key}, flagPart(r.Forced))
@@ -108,7 +116,7 @@ func (r *Record) readField(tag protowire.Number, p parts) error {
 		r.Paused = &Paused{Since: p[0].time(), Until: p[1].time(), Reason: p[2].text, Key: p[3].text}
 	case tagExpectation:
 		if held := p[0].flag(); !r.Hidden && (held || r.Schedule != "") {
-			r.Expectation = &Expectation{Held: held, Late: time.Duration(p[1].n), Failures: int(p[2].n), Group: p[3].text, Since: p[4].time()}
+			r.Expectation = &Expectation{Held: held, Late: time.Duration(p[1].n), Failures: int(p[2].n), Group: p[3].text, Since: p[4].time(), CatchUp: time.Duration(p[5].n)}
 		}
 	case tagRetired:
 		r.retiredIn = p[0].n
@@ -134,7 +142,7 @@ func (r *Record) readField(tag protowire.Number, p parts) error {
 	case tagGraceEnded:
 		r.graceEnded = p[0].n
 	default:
-		return errDamaged
+		return r.readJobField(tag, p)
 	}
 	return nil
 }
@@ -185,7 +193,7 @@ type part struct {
 	text string
 }
 
-type parts [8]part
+type parts [11]part
 
 func timePart(t time.Time) part { return part{n: Micros(t)} }
 

@@ -53,3 +53,9 @@ func (s Status) EpochOf(secret string) int64 {
 	spent, _ := s.findSpent(proof)
 	return spent.epoch
 }
+
+// ReleasedBy reports whether a recent term with this secret was ended by its holder.
+func (s Status) ReleasedBy(secret string) bool {
+	spent, _ := s.findSpent(ProofOf(secret))
+	return spent.released
+}

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Pause keeps terms from beginning. A running one goes on.
+// Pause keeps terms from beginning. A running one goes on, and a Trigger that waits is dropped.
 type Pause struct {
 	Name   string
 	For    time.Duration // 0 for until resumed
@@ -39,7 +39,7 @@ func (p *Pause) apply(d *Draft) *Refusal {
 		paused.Until = d.now.Add(p.For)
 	}
 	d.requireCommit()
-	d.Paused, d.Hidden = paused, false
+	d.Paused, d.Hidden, d.trigger.waiting = paused, false, false
 	return nil
 }
 
@@ -57,6 +57,11 @@ func (*Resume) apply(d *Draft) *Refusal {
 // endPause excuses what could not happen during the pause.
 func (d *Draft) endPause(at time.Time) {
 	d.dueAt = d.dueAfterPause(at)
+	if s := d.parsedSchedule(); s != nil {
+		if tick := s.Latest(at.Add(-time.Microsecond)); !tick.Before(d.Paused.Since) {
+			d.pausedTick = tick
+		}
+	}
 	if e := d.Expectation; e != nil && e.Held {
 		restarted := *e
 		restarted.Since = at

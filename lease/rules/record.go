@@ -55,12 +55,17 @@ type Record struct {
 	Checkpoint    string // it outlives the term that wrote it
 	Handover      *Handover
 	Retain        time.Duration // of the latest grant; 0 for ever
+	Line          *Line         // of a job that a crontab has, or had
+	Fleet         *Fleet        // of a GroupRow
 	Done          bool          // a term that was granted with Once has succeeded
 
 	ended      int64     // how many terms have ended; it picks the place in the history
 	dueAt      time.Time // the first tick since the last success
 	retiredIn  int64     // the epoch whose failure an Expect has dismissed, or 0
 	lastTick   tickState
+	pausedTick time.Time // the latest that fell in a pause which has ended
+	attendedAt time.Time // when an Attend last had the lease's schedule
+	trigger    triggerState
 	slotsUsed  int           // one more than the highest slot that was ever granted
 	spent      []spentSecret // newest first
 	longest    longestSpans
@@ -78,7 +83,9 @@ type Term struct {
 	Key      string
 	Tick     time.Time
 	Attempt  int
-	Sequence int64 // the highest that a renewal has carried
+	// Triggered says that the term is the run that a Trigger asked for.
+	Triggered bool
+	Sequence  int64 // the highest that a renewal has carried
 
 	Revocation   Outcome // Revoked, Preempted or empty
 	RevokeReason string
@@ -110,6 +117,7 @@ type Ended struct {
 	Reason     string
 	Tick       time.Time
 	Attempt    int
+	Triggered  bool
 	Key        string
 	RevokedBy  string
 
@@ -117,9 +125,9 @@ type Ended struct {
 }
 
 // Failure reports whether the term was a job that went wrong: it said so, its
-// command could not start, or its host fell silent during a tick.
+// command could not start, or its host fell silent in mid-run.
 func (e *Ended) Failure() bool {
-	return e.Outcome == Failed || e.Outcome == Unstarted && e.ExitCode > 0 || e.Outcome == Expired && !e.Tick.IsZero()
+	return e.Outcome == Failed || e.Outcome == Unstarted && e.ExitCode > 0 || e.Outcome == Expired && (!e.Tick.IsZero() || e.Triggered)
 }
 
 // Proof is a secret's hash. Secrets themselves are never stored.
@@ -145,7 +153,7 @@ type spentSecret struct {
 func (r *Record) open() bool { return r.Holder != "" }
 
 func (r *Record) exists() bool {
-	return !r.Hidden && (r.Epoch > 0 || r.Expectation != nil || r.Paused != nil || r.slotsUsed > 0 || r.unreadable != nil)
+	return !r.Hidden && (r.Epoch > 0 || r.Expectation != nil || r.Paused != nil || r.Fleet != nil || r.slotsUsed > 0 || r.unreadable != nil)
 }
 
 // heldWith reports whether the open term has this proof and, unless it is 0, this epoch.

@@ -55,6 +55,10 @@ const (
 	CauseStale            Cause = "stale"
 	CauseUnreadable       Cause = "unreadable"
 	CauseNoTick           Cause = "no_tick"
+	CauseNoHost           Cause = "no_host"
+	CauseNoTrigger        Cause = "no_trigger"
+	CauseOutdated         Cause = "outdated"
+	CauseReplacing        Cause = "replacing"
 )
 
 // Refusal is a fact about a lease that stands in a request's way.

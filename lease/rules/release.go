@@ -1,6 +1,9 @@
 package rules
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Release ends a term, be it of a slot of that name, or withdraws a candidate.
 type Release struct {
@@ -44,7 +47,7 @@ func (r *Release) apply(d *Draft) *Refusal {
 	ended.ExitCode, ended.Note = r.ExitCode, r.Note
 	switch r.outcome() {
 	case Unstarted:
-		d.undoStart(term.Tick)
+		d.undoStart(term)
 	case Released:
 		d.lastTick.closed = d.lastTick.closed || !term.Tick.IsZero()
 		if r.ExitCode == 0 || d.silenceIsSuccess(term) {
@@ -70,7 +73,7 @@ func (r *Release) outcome() Outcome {
 // who took a job's lease by hand, perhaps only to keep the job out.
 func (d *Draft) silenceIsSuccess(term Term) bool {
 	isJob := d.Schedule != "" || !d.lastTick.at.IsZero()
-	return term.Revocation == "" && (!isJob || !term.Tick.IsZero())
+	return term.Revocation == "" && (!isJob || !term.Tick.IsZero() || term.Triggered)
 }
 
 func (d *Draft) succeed(tick time.Time) {
@@ -79,15 +82,18 @@ func (d *Draft) succeed(tick time.Time) {
 		d.lastTick.revoked = false
 	}
 	if next := d.tickAfter(later(d.now, tick)); !next.IsZero() {
-		d.dueAt = next
+		d.dueAt = cmp.Or(d.catchUpTick(d.now), next)
 	}
 }
 
 // undoStart follows a term in which nothing ran, which must not keep the next
 // host from running it.
-func (d *Draft) undoStart(tick time.Time) {
+func (d *Draft) undoStart(term Term) {
 	d.AvailableAt = time.Time{}
-	if !tick.IsZero() && tick.Equal(d.lastTick.at) {
+	if term.Triggered {
+		d.trigger.waiting = !d.Previous.Failure() && d.Paused == nil && d.Schedule != ""
+	}
+	if tick := term.Tick; !tick.IsZero() && tick.Equal(d.lastTick.at) {
 		d.lastTick.started--
 		if d.Previous.ExitCode > 0 {
 			d.lastTick.retry = 0 // or hosts would try a broken command for ever

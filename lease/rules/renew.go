@@ -75,7 +75,7 @@ func (d *Draft) expire() {
 	if term.unconfirmed {
 		// Work starts only after a renewal, so none was done.
 		d.endTerm(Unstarted, at, false)
-		d.undoStart(term.Tick)
+		d.undoStart(term)
 		return
 	}
 	d.endTerm(Expired, at, false)

@@ -26,7 +26,7 @@ func (Prune) apply(d *Draft) *Refusal {
 // for never. A lease that has more to remember than its terms is spared.
 func (r *Record) retainedUntil() time.Time {
 	switch {
-	case r.Retain == 0, !r.lastTick.at.IsZero(), r.Expectation != nil, r.slotsUsed > 0:
+	case r.Retain == 0, !r.lastTick.at.IsZero(), r.Expectation != nil, r.Fleet != nil, r.slotsUsed > 0:
 		return time.Time{}
 	case r.Paused != nil:
 		return r.Paused.Until

@@ -28,6 +28,9 @@ var tickTakenDetail = map[Cause]string{
 	CauseRunning:    "This tick's last attempt is running. Skip it.",
 	CauseFailed:     "This tick has failed, and has no attempt left. Skip it.",
 	CausePaused:     "The lease is paused. Skip this tick.",
+	CauseOutdated:   "The group's current crontab does not have this line. Skip it.",
+	CauseReplacing:  "The job that this line replaces may still run. Skip it; the tick is caught up afterwards.",
+	CauseNoTrigger:  "No triggered run waits. Skip it.",
 }
 
 // chooseTick returns the tick that the request means, and the schedule whose tick
@@ -56,10 +59,10 @@ func (a *Acquire) chooseTick(d *Draft) (time.Time, *schedule.Schedule, *Refusal)
 
 // inLeaseZone reads the lease's own schedule in the lease's zone, unless the caller
 // chose one. Another schedule was not written for that zone, and brings its own.
-func (d *Draft) inLeaseZone(s *schedule.Schedule, chosen string) *schedule.Schedule {
-	if chosen == "" && d.Timezone != "" && d.Timezone != s.Zone() {
-		moved, err := schedule.Parse(s.String(), d.Timezone)
-		if theirs := d.parsedSchedule(); err == nil && theirs != nil && moved.SameTicks(theirs) {
+func (r *Record) inLeaseZone(s *schedule.Schedule, chosen string) *schedule.Schedule {
+	if chosen == "" && r.Timezone != "" && r.Timezone != s.Zone() {
+		moved, err := schedule.Parse(s.String(), r.Timezone)
+		if theirs := r.parsedSchedule(); err == nil && theirs != nil && moved.SameTicks(theirs) {
 			return moved
 		}
 	}

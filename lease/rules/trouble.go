@@ -11,6 +11,7 @@ const (
 	TroubleFuture     Trouble = "future" // its last tick or success is dated in the future
 	TroubleOverdue    Trouble = "overdue"
 	TroubleFailed     Trouble = "failed"
+	TroubleCrontab    Trouble = "crontab" // see Record.FleetTrouble
 )
 
 // Trouble is empty if all is well. A failure counts until another term begins,
@@ -19,6 +20,8 @@ func (s Status) Trouble() Trouble {
 	switch {
 	case s.unreadable != nil:
 		return TroubleUnreadable
+	case s.FleetTrouble() != "":
+		return TroubleCrontab
 	case s.Retain > 0 && s.Expectation == nil: // names for one use come and go
 		return ""
 	case s.datedAhead(s.Now):
@@ -34,17 +37,24 @@ func (s Status) Trouble() Trouble {
 // LastFailed reports whether the last ended term was a job that went wrong.
 func (r *Record) LastFailed() bool { return r.Previous != nil && r.Previous.Failure() }
 
-// Overdue reports whether nothing runs, though a tick has gone by with no
-// success or a holder is expected.
+// Overdue reports whether nothing runs, though a tick has gone by with no success or
+// a holder is expected. It also does if a run is in the way of a tick that is late.
 func (s Status) Overdue() bool {
+	if s.open() {
+		tick := s.BlockedTick()
+		return !tick.IsZero() && s.Now.Sub(tick) > s.Late()
+	}
 	at := s.OverdueAt()
-	return !s.open() && !at.IsZero() && s.Now.After(at)
+	return !at.IsZero() && s.Now.After(at)
 }
 
-// MissedTick is the first tick since the last success, while the job is overdue.
+// MissedTick is the first tick since the last success, or the BlockedTick, while the job is overdue.
 func (s Status) MissedTick() time.Time {
-	if !s.Overdue() {
+	switch {
+	case !s.Overdue():
 		return time.Time{}
+	case s.open():
+		return s.BlockedTick()
 	}
 	return s.dueAt
 }
@@ -64,6 +74,8 @@ func (r *Record) AttemptsLeft() int {
 // trouble counts from its start. Look at the Status of what the index finds.
 func (r *Record) AttentionAt() time.Time {
 	switch {
+	case r.FleetTrouble() != "":
+		return r.WrittenAt
 	case r.Retain > 0 && r.Expectation == nil:
 		return time.Time{}
 	case r.datedAhead(r.WrittenAt):
@@ -72,7 +84,7 @@ func (r *Record) AttentionAt() time.Time {
 		return time.Time{}
 	case r.LastFailed():
 		return earlier(r.Previous.EndedAt, r.WrittenAt)
-	case r.open() && (!r.Term.Tick.IsZero() || r.Expectation != nil && r.Expectation.Held):
+	case r.open() && (r.Schedule != "" || !r.Term.Tick.IsZero() || r.Expectation != nil && r.Expectation.Held):
 		return r.AcquiredAt
 	}
 	return r.OverdueAt()

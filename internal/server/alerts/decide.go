@@ -35,6 +35,9 @@ const (
 // leader which crashes at each start raises one alert.
 const steadyAfter = 10 * time.Second
 
+// lookAtRunsEvery lets a sweep see a change of schedule or pause under a running job, which it takes for a renewal.
+const lookAtRunsEvery = time.Minute
+
 // event is one change of a lease's health.
 type event struct {
 	Type EventType
@@ -121,6 +124,17 @@ func damaged(before memory, now time.Time) (memory, []event) {
 	return r.memory, r.events
 }
 
+// decideGroup is decide for the row that has a crontab's hosts.
+func decideGroup(before memory, st rules.Status) (memory, []event) {
+	r := replay{memory: before}
+	if st.FleetTrouble() == "" {
+		r.recover(st.WrittenAt, nil)
+	} else if r.Alert == "" {
+		r.raise(event{Type: Failed, At: st.WrittenAt})
+	}
+	return r.memory, r.events
+}
+
 // replay follows one lease through its terms.
 type replay struct {
 	memory
@@ -137,7 +151,8 @@ func (r *replay) ended(t *rules.Ended) {
 	case succeeded(t):
 		r.Failures, r.Undecided, r.FailedTick, r.NextChance = 0, nil, time.Time{}, time.Time{}
 		r.recover(t.EndedAt, t)
-	case t.Failure() && t.Tick.IsZero():
+	case t.Failure() && (t.Tick.IsZero() || cutShort(t)):
+		r.Undecided = nil
 		r.countFailure(t)
 	case t.Failure():
 		r.Undecided = t
@@ -175,11 +190,15 @@ func (r *replay) running() {
 	if r.st.State() == rules.StateHeld && !r.st.Term.Unconfirmed() {
 		r.led(r.st.AcquiredAt, r.st.Now)
 	}
+	if tick := r.st.BlockedTick(); !tick.IsZero() {
+		r.OverdueAt = tick.Add(r.st.Late())
+		r.checkOverdue(r.st.Now)
+	}
 }
 
 func (r *replay) free() {
 	// An attempt that an admin has added comes after the failure, and does not undo it.
-	if r.Undecided != nil && (r.st.AttemptsLeft() == 0 || !r.st.RetryTick().IsZero()) {
+	if r.Undecided != nil && (r.st.AttemptsLeft() == 0 || !r.st.RetryTick().IsZero() || r.st.Retired() || r.isPassed(r.st)) {
 		r.countUndecided()
 	}
 	switch trouble := r.st.Trouble(); {
@@ -200,6 +219,20 @@ func (r *replay) free() {
 		r.OverdueAt = later(r.OverdueAt, r.Undecided.EndedAt.Add(r.st.Late()))
 	}
 	r.checkOverdue(r.st.Now)
+}
+
+// passedAt is when a newer tick makes the undecided attempt the last, or zero for never.
+func (m memory) passedAt(st rules.Status) time.Time {
+	s, err := schedule.Parse(st.Schedule, st.Timezone)
+	if m.Undecided == nil || err != nil {
+		return time.Time{}
+	}
+	return s.Next(m.Undecided.Tick)
+}
+
+func (m memory) isPassed(st rules.Status) bool {
+	at := m.passedAt(st)
+	return !at.IsZero() && !st.Now.Before(at)
 }
 
 func (r *replay) checkOverdue(now time.Time) {
@@ -223,9 +256,8 @@ func (r *replay) countFailure(t *rules.Ended) {
 			r.NextChance = s.Next(later(t.Tick, t.EndedAt))
 		}
 	}
-	tolerated := r.st.Expectation != nil && r.Failures < r.st.Expectation.Failures
-	reportedAsOverdue := r.Alert == Overdue && r.AlertAt.After(t.EndedAt)
-	if !tolerated && !reportedAsOverdue && r.Alert != Failed {
+	tolerated := r.st.Expectation != nil && r.Failures < r.st.Expectation.Failures && !cutShort(t)
+	if !tolerated && r.Alert != Failed {
 		r.raise(event{Type: Failed, At: t.EndedAt, Term: t})
 	}
 }
@@ -257,10 +289,15 @@ func (m memory) lookAt(st rules.Status) time.Time {
 		if m.Alert != "" && st.Expectation != nil && st.Expectation.Held {
 			return st.Now.Add(time.Second) // the new leader has yet to prove itself
 		}
+		if m.Alert == "" && hasTicks(st) {
+			return sooner(m.OverdueAt, st.Now.Add(lookAtRunsEvery))
+		}
 	case st.Paused != nil:
-		return st.Paused.Until
+		return sooner(st.Paused.Until, m.passedAt(st))
 	case m.Alert == "":
-		return m.OverdueAt
+		return sooner(m.OverdueAt, m.passedAt(st))
+	default:
+		return m.passedAt(st)
 	}
 	return time.Time{}
 }
@@ -285,6 +322,22 @@ func eventsFor(t Target, before, after memory, events []event) (picked []event) 
 func (m memory) isKnownTo(t Target) bool { return m.Alert != "" && t.ID <= m.Told }
 
 func succeeded(t *rules.Ended) bool { return t.Outcome == rules.Released && t.ExitCode == 0 }
+
+// cutShort reports whether a job's run was ended from outside: its host fell silent, or its exit code is
+// that of a signal, a lost lease or a time limit. It may have left work half done, so nothing excuses it.
+func cutShort(t *rules.Ended) bool {
+	const lost, timedOut, firstSignal, lastSignal = 76, 124, 129, 192
+	stopped := t.ExitCode == lost || t.ExitCode == timedOut || firstSignal <= t.ExitCode && t.ExitCode <= lastSignal
+	return (!t.Tick.IsZero() || t.Triggered) && (t.Outcome == rules.Expired || t.Outcome == rules.Failed && stopped)
+}
+
+// sooner takes a zero time for never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

@@ -97,6 +97,8 @@ func eventText(e event, st rules.Status) string {
 		return fmt.Sprintf("%s was %s, so its alert is closed.", st.Name, e.Closing)
 	case e.Type == Overdue:
 		return fmt.Sprintf("%s has been overdue since %s: %s.", st.Name, at, whyOverdue(st))
+	case st.FleetTrouble() != "":
+		return fmt.Sprintf("The crontab of %s has needed attention since %s: %s.", st.Name, at, st.FleetTrouble())
 	case st.LastFailed():
 		return fmt.Sprintf("%s failed at %s%s", st.Name, at, causeOf(st.Previous))
 	}
@@ -111,6 +113,10 @@ func whyOverdue(st rules.Status) string {
 		return "its last tick or success is dated in the future, so check the database's clock and run 'leasesvc recover'"
 	case st.Schedule == "":
 		return "nobody holds it"
+	case st.State() != rules.StateFree && st.Overdue():
+		return fmt.Sprintf("a run is in the way of its next tick, and has gone on for %v on %s", st.Now.Sub(st.AcquiredAt).Round(time.Second), st.Holder)
+	case st.Line != nil && st.Line.Waiting:
+		return "the job that it replaces is still running, or a daemon that reports no version still has that"
 	}
 	return fmt.Sprintf("a tick of %s (%s) has had no success", st.Schedule, st.Timezone)
 }

@@ -48,6 +48,8 @@ func (s *Story) Request(word string) rules.Request {
 		"tick":     &rules.Acquire{Name: name, Holder: "h", Secret: next, TTL: ttl, Schedule: hourly},
 		"twice":    &rules.Acquire{Name: name, Holder: "h", Secret: next, TTL: ttl, Schedule: hourly, Attempts: 2},
 		"bare":     &rules.Acquire{Name: name, Holder: "h", Secret: next, TTL: ttl, Tick: s.now.Truncate(time.Hour)},
+		"hang":     &rules.Acquire{Name: name, Holder: "h", Secret: next, TTL: 24 * time.Hour, Schedule: hourly},
+		"killed":   &rules.Release{Name: name, Secret: current, ExitCode: 137},
 		"ok":       &rules.Release{Name: name, Secret: current},
 		"fail":     &rules.Release{Name: name, Secret: current, ExitCode: 1},
 		"unstart":  &rules.Release{Name: name, Secret: current, ExitCode: rules.NoExitCode, Unstarted: true},
@@ -89,7 +91,7 @@ func (s *Story) Look() {
 var (
 	// kinds are the words of a job, a leader, a plain lock, and a job with no schedule.
 	kinds = [][]string{
-		strings.Fields("hourly tolerant none pause nap resume resume retry lock tick tick twice twice ok fail fail unstart revoke"),
+		strings.Fields("hourly tolerant none pause nap resume resume retry lock tick tick twice twice hang killed ok fail fail unstart revoke"),
 		strings.Fields("held held none pause nap resume resume lock lock ok fail fail unstart revoke"),
 		strings.Fields("lock ok fail unstart revoke"),
 		strings.Fields("bare bare retry lock ok fail unstart revoke"),

@@ -202,6 +202,8 @@ func (s *sweep) judge(l *look) {
 		events = l.before.closed(retired, now)
 	case st.Trouble() == rules.TroubleUnreadable:
 		after, events = damaged(l.before, now)
+	case st.Fleet != nil:
+		after, events = decideGroup(l.before, st)
 	default:
 		after, events = decide(l.before, st, l.newTerms())
 	}
@@ -244,7 +246,7 @@ func (s *sweep) address(st rules.Status, before, after memory, events []event) m
 }
 
 func kindOf(st rules.Status) leaseKind {
-	if hasTicks(st) || st.Expectation != nil {
+	if hasTicks(st) || st.Expectation != nil || st.Fleet != nil {
 		return jobs
 	}
 	return locks

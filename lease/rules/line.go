@@ -1,0 +1,135 @@
+package rules
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/leasesvc/leasesvc/internal/schedule"
+)
+
+// Line is what a job's row knows of its line in a crontab. It has no argument, since those may be secrets.
+type Line struct {
+	Group string
+	// Generation is the Fleet's, when the job was declared or retired. No earlier one can undo that.
+	Generation int64
+
+	// The rest is empty once the job is retired.
+
+	Number  int
+	Program string
+	// Digest stands for the whole line, and Command for what it runs.
+	Digest, Command string
+	// Late and Failures are 0 unless the line's comment sets them.
+	Late     time.Duration
+	Failures int
+
+	// Replaces names the jobs that this one was before an edit, a line for each.
+	Replaces string
+	// Waiting keeps the job from starting while one of those may run, and at least until WaitUntil.
+	Waiting   bool
+	WaitUntil time.Time
+}
+
+// InForce reports whether a crontab has the job. It is false for nil.
+func (l *Line) InForce() bool { return l != nil && l.Digest != "" }
+
+func (l *Line) outranks(other *Line) bool {
+	return l != nil && l.Group == other.Group && l.Generation > other.Generation
+}
+
+// Declare puts a line of a group's current crontab in force. [Crontab.Plan] makes these.
+type Declare struct {
+	Name     string
+	Line     Line
+	Schedule *schedule.Schedule
+	Timezone string // as in Acquire
+	CatchUp  time.Duration
+	// Succeeds is the job that this one takes the place of now.
+	Succeeds *Record
+	// Follows are the replaced jobs, once none can run any more.
+	Follows []*Record
+}
+
+func (c *Declare) apply(d *Draft) *Refusal {
+	if d.Line.outranks(&c.Line) {
+		return nil
+	}
+	old := cmp.Or(d.Line, &Line{})
+	// Several hosts plan at once, from what they have read. The first to land has done this already.
+	if old.Digest == c.Line.Digest && c.Succeeds != nil {
+		return nil
+	}
+	d.declare(d.inLeaseZone(c.Schedule, c.Timezone), c.CatchUp)
+	if r := c.Succeeds; r != nil {
+		d.takeOver(r)
+		old = cmp.Or(r.Line, &Line{})
+	}
+	for _, r := range c.Follows {
+		if r.lastTick.at.After(d.lastTick.at) || r.lastTick.at.Equal(d.lastTick.at) && r.lastTick.started > d.lastTick.started {
+			d.lastTick, d.pausedTick = r.lastTick, later(d.pausedTick, r.pausedTick)
+			if !d.dueAt.After(r.lastTick.at) && d.AttemptsLeft() == 0 {
+				d.dueAt = d.tickAfter(r.lastTick.at)
+			}
+		}
+	}
+	// What was set by hand stays, unless a comment sets it, or did until now.
+	e := *d.Expectation
+	if e.Group = c.Line.Group; c.Line.Late != 0 || old.Late != 0 {
+		e.Late = cmp.Or(c.Line.Late, defaultLate)
+	}
+	if c.Line.Failures != 0 || old.Failures != 0 {
+		e.Failures = max(c.Line.Failures, 1)
+	}
+	d.Expectation, d.Line = &e, new(c.Line)
+	return nil
+}
+
+// takeOver gives a job what an operator had set on its old self, and what that still owed.
+func (d *Draft) takeOver(r *Record) {
+	if r.Expectation != nil {
+		e := *d.Expectation
+		e.Late, e.Failures = r.Expectation.Late, r.Expectation.Failures
+		d.Expectation = &e
+	}
+	d.Paused, d.trigger.waiting = cmp.Or(r.Paused, d.Paused), r.trigger.waiting
+	d.keepOwing(r.owedTick(d.now))
+}
+
+// Retire ends a job that its group's current crontab lacks.
+type Retire struct {
+	Name string
+	// Line has only the Group and the Generation.
+	Line Line
+	// Replaced says that another job has taken over, with the pause.
+	Replaced bool
+	// Kept says that the crontab now runs the job in its own way, so it is still expected.
+	Kept bool
+}
+
+func (r *Retire) apply(d *Draft) *Refusal {
+	if d.Line.outranks(&r.Line) {
+		return nil
+	}
+	d.requireCommit()
+	if d.Line, d.trigger.waiting = new(r.Line), false; r.Replaced {
+		d.Paused = nil
+	}
+	if !r.Kept {
+		d.retire()
+	}
+	return nil
+}
+
+// refuseLine keeps a host from running a line that is not the current crontab's, and a tick that was paused.
+func (d *Draft) refuseLine(digest string, tick time.Time) *Refusal {
+	switch {
+	case digest == "":
+	case d.Line == nil || d.Line.Digest != digest:
+		return d.refuseTaken(CauseOutdated)
+	case d.Line.Waiting:
+		return d.refuseTaken(CauseReplacing)
+	case tick.After(d.lastTick.at) && !tick.After(d.pausedTick):
+		return d.refuseTaken(CausePaused)
+	}
+	return nil
+}
