@@ -45,6 +45,8 @@ type Job struct {
 	Name string
 	// Unnamed means that the name was made from the line, and changes with it.
 	Unnamed bool
+	// Program is the main program's name. It holds no argument, so it may be shown to anyone.
+	Program string
 
 	// Schedule is nil for @reboot.
 	Schedule *schedule.Schedule
@@ -63,6 +65,7 @@ type Job struct {
 	OwnService bool
 	// HealthCheck means that Flags hold a second command, which `run` starts itself.
 	HealthCheck bool
+	Settings
 
 	// written is the command with its input and escapes, as the line has it.
 	written string

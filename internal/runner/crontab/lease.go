@@ -16,6 +16,7 @@ type leaseComment struct {
 	name  string
 	flags []string
 	run   RunLine
+	Settings
 }
 
 const noLease = "none"
@@ -46,6 +47,9 @@ func (p *parser) parseComment(line string) (*leaseComment, error) {
 		comment.name = noLease
 	}
 	var err error
+	if comment.Settings, comment.flags, err = p.cutSettings(comment.flags); err != nil {
+		return nil, err
+	}
 	if comment.run, err = p.parseFlags(comment.flags); err != nil {
 		return nil, fmt.Errorf("%w; %s", err, form)
 	}
@@ -74,6 +78,11 @@ func (p *parser) parseFlags(flags []string) (RunLine, error) {
 			return run, fmt.Errorf("--%s cannot be given, since it does not go with a schedule", flag)
 		}
 	}
+	for _, flag := range []string{"line", "triggered", "drain-fd"} {
+		if run.Given(flag) {
+			return run, fmt.Errorf("--%s cannot be given, since only `cron run` sets it", flag)
+		}
+	}
 	return run, checkZone(run.Timezone)
 }
 
@@ -83,11 +92,12 @@ func (p *parser) warnOfUnusedComment(comment *leaseComment) {
 	}
 }
 
-// chooseLease sets the job's kind, name and flags.
+// chooseLease sets the job's kind, name, program and flags.
 func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) error {
+	job.Program = mainProgram(command)
 	switch {
 	case comment.name == noLease || job.Schedule == nil:
-		if len(comment.flags) > 0 {
+		if len(comment.flags) > 0 || comment.Settings != (Settings{}) {
 			return errors.New("a job that runs on every host has no lease, so the comment above it can have no flags")
 		}
 		job.Kind = EveryHost
@@ -95,6 +105,7 @@ func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) er
 		if comment.name != "" && job.Name != p.leaseName(comment.name) || !strings.Contains(strings.Join(job.Flags, "\n"), strings.Join(comment.flags, "\n")) {
 			p.warn("the line is wrapped already, so the change to the comment above it has no effect; edit the line too")
 		}
+		job.Settings = comment.Settings
 		return checkName(job.Name)
 	case len(runCalls(command)) > 0:
 		if comment.line != 0 {
@@ -103,6 +114,7 @@ func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) er
 		job.Kind = SelfLeased
 		return p.checkRunCalls(job, command)
 	default:
+		job.Settings = comment.Settings
 		job.setFlags(comment.flags, comment.run)
 		if n := len(command.Stmts); n > 0 && command.Stmts[n-1].Background {
 			p.warn("the command ends in &, and what a job leaves running is stopped when its lease ends; remove the &")

@@ -21,8 +21,9 @@ func parseRun(words []string) (RunLine, error) {
 	flags.StringP("command", "c", "", "")
 	flags.Bool("keep-output", false, "")
 	flags.Bool("standby", false, "")
+	flags.Bool("triggered", false, "")
 	flags.Int("attempts", 0, "")
-	for _, name := range []string{"tick", "default-timezone", "retry-for", "value", "url", "slots", "health-cmd"} {
+	for _, name := range []string{"tick", "default-timezone", "retry-for", "value", "url", "slots", "health-cmd", "line", "drain-fd"} {
 		flags.String(name, "", "")
 	}
 	err := flags.Parse(words)

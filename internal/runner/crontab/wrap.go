@@ -106,6 +106,9 @@ func (j *Job) cronWarnings() (warnings []string) {
 	if j.Kind == Leased && !slices.Contains([]string{"sh", "dash", "ash", "bash", "ksh", "mksh", "zsh"}, path.Base(j.Shell())) {
 		warnings = append(warnings, "the wrapped line is quoted for a Bourne shell, which SHELL does not seem to be")
 	}
+	if j.Settings != (Settings{}) {
+		warnings = append(warnings, "--catch-up, --late and --failures have no effect under another cron than `leasesvc cron run`; `leasesvc expect` sets the last two")
+	}
 	return warnings
 }
 
@@ -131,5 +134,7 @@ func (p *parser) unwrap(job *Job, command script) bool {
 	}
 	job.setFlags(flags, run)
 	job.wrapped, job.Name, job.Command = true, words[2], words[len(words)-1]
+	inner, _ := parseScript(job.Command) // what does not parse is named "job", as it was before it was wrapped
+	job.Program = mainProgram(inner)
 	return true
 }

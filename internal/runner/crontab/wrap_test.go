@@ -130,6 +130,7 @@ func FuzzParse(f *testing.F) {
 		for i, was := range file.Jobs {
 			is := reread.Jobs[i]
 			if is.Kind != was.Kind || is.Name != was.Name || is.User != was.User || is.Timezone != was.Timezone ||
+				is.Program != was.Program || is.Digest() != was.Digest() ||
 				is.Command != was.Command || is.Input != was.Input || !slices.Equal(is.Variables, was.Variables) {
 				t.Fatalf("wrapping changed\n%+v to\n%+v", was, is)
 			}
