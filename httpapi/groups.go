@@ -26,11 +26,8 @@ var (
 	digest = regexp.MustCompile(`^[\w-]{1,32}$`)
 )
 
-const (
-	// maxReportBody has room for maxEntries jobs with the longest names and schedules.
-	maxReportBody = 2 << 20
-	maxFault      = 300
-)
+// maxReportBody has room for maxEntries jobs with the longest names and schedules.
+const maxReportBody = 2 << 20
 
 func parseDigest(s string) (string, error) {
 	if !digest.MatchString(s) {
@@ -82,7 +79,7 @@ func (a *api) report(x *exchange) error {
 		Instance: get(in, "instance", "", parseDigest),
 		State:    get(in, "state", rules.HostRunning, parseHostState),
 		Version:  get(in, "version", "", parseDigest),
-		Fault:    get(in, "fault", "", freeText(maxFault)),
+		Fault:    get(in, "fault", "", freeText(rules.MaxFault)),
 		Zone:     get(in, "zone", "", parseLabel),
 	}
 	if err := in.check(); err != nil {
@@ -109,7 +106,8 @@ func (a *api) readCrontab(x *exchange, group string) (crontab rules.Crontab, err
 	for i := range entries {
 		in := &entries[i]
 		job := in.crontabJob()
-		if !strings.HasPrefix(job.Name, rules.GroupRow(group)) || job.Name == rules.GroupRow(group) || seen[job.Name] {
+		inGroup := strings.HasPrefix(job.Name, rules.GroupRow(group)) && job.Name != rules.GroupRow(group)
+		if job.Schedule != nil && !inGroup || seen[job.Name] {
 			in.fail(invalid("name", "must begin with the group and a slash, and be that of no other job"))
 		}
 		if in.err != nil {
@@ -123,9 +121,10 @@ func (a *api) readCrontab(x *exchange, group string) (crontab rules.Crontab, err
 
 func (in *input) crontabJob() rules.Declare {
 	in.require("name")
+	in.require("digest")
 	job := rules.Declare{
 		Name:    get(in, "name", "", parseName),
-		CatchUp: get(in, "catch_up", rules.DefaultCatchUp, parseUpToAYear),
+		CatchUp: get(in, "catch_up", rules.DefaultCatchUp, values.UpToAYear),
 		Line: rules.Line{
 			Number:   get(in, "line", 0, integerIn(1, 1<<30)),
 			Program:  get(in, "program", "", parseLabel),
@@ -136,17 +135,17 @@ func (in *input) crontabJob() rules.Declare {
 		},
 	}
 	if job.Schedule, job.Timezone = in.schedule(); job.Schedule != nil {
-		in.require("digest")
 		in.require("command_digest")
 	}
 	return job
 }
 
 type groupReply struct {
-	Version string      `json:"version,omitzero"`
-	Trouble string      `json:"trouble,omitzero"`
-	Hosts   []hostReply `json:"hosts"`
-	Due     []dueReply  `json:"due,omitzero"`
+	Version    string      `json:"version,omitzero"`
+	Trouble    string      `json:"trouble,omitzero"`
+	Hosts      []hostReply `json:"hosts"`
+	Undeclared []string    `json:"undeclared,omitempty"`
+	Due        []dueReply  `json:"due,omitzero"`
 }
 
 type hostReply struct {
@@ -162,7 +161,7 @@ func (x *exchange) replyGroup(st rules.Status, due []rules.Status, err error) er
 	if err != nil {
 		return err
 	}
-	reply := groupReply{Version: st.Fleet.Current, Trouble: st.FleetTrouble()}
+	reply := groupReply{Version: st.Fleet.Current, Trouble: st.FleetTrouble(), Undeclared: st.Fleet.Undeclared}
 	for _, h := range st.Fleet.Hosts {
 		current := h.Version != "" && h.Version == reply.Version
 		reply.Hosts = append(reply.Hosts, hostReply{h.Name, h.StateAt(st.Now), h.Version, current, h.SeenAt.UTC().Truncate(time.Millisecond), h.Fault})

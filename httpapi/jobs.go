@@ -118,7 +118,7 @@ func (in *input) trigger(x *exchange) rules.Trigger {
 func (a *api) attend(x *exchange) error {
 	in := a.read(x, attendFields)
 	in.require("schedule")
-	req := rules.Attend{Name: x.name, CatchUp: get(in, "catch_up", rules.DefaultCatchUp, parseUpToAYear), Starting: get(in, "starting", false, parseBool)}
+	req := rules.Attend{Name: x.name, CatchUp: get(in, "catch_up", rules.DefaultCatchUp, values.UpToAYear), Starting: get(in, "starting", false, parseBool)}
 	req.Schedule, req.Timezone = in.schedule()
 	if err := in.check(); err != nil {
 		return err

@@ -30,9 +30,8 @@ var (
 const defaultLimit = 100
 
 var (
-	parseSlots     = integerIn(1, rules.MaxSlots)
-	parseRetain    = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
-	parseUpToAYear = durationIn(0, 365*values.Day, "0 to 365d")
+	parseSlots  = integerIn(1, rules.MaxSlots)
+	parseRetain = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
 )
 
 // replacement is nil if the field is absent, since an empty one clears what is stored.
@@ -54,7 +53,7 @@ func (in *input) acquire(name string) rules.Acquire {
 		Priority:  get(in, "priority", 0, parsePriority),
 		Preempt:   get(in, "preempt", false, parseBool),
 		Tick:      get(in, "tick", time.Time{}, parseTick),
-		AskedAgo:  get(in, "asked_ago", 0, parseUpToAYear),
+		AskedAgo:  get(in, "asked_ago", 0, values.UpToAYear),
 		Attempts:  get(in, "attempts", 0, parseAttempts),
 		MinHold:   get(in, "min_hold", 0, parseHold),
 		LockDelay: get(in, "lock_delay", 0, parseHold),
@@ -72,7 +71,7 @@ func (in *input) acquire(name string) rules.Acquire {
 	}
 	a.Schedule, a.Timezone = in.schedule()
 	in.meaningless(a.Preempt && a.Wait == 0, "preempt", "wait")
-	in.meaningless(a.Attempts != 0 && a.Schedule == nil && a.Tick.IsZero(), "attempts", "schedule or tick")
+	in.meaningless(a.Attempts != 0 && a.Schedule == nil && a.Tick.IsZero() && !a.Triggered, "attempts", "schedule or tick")
 	in.meaningless(a.AskedAgo != 0 && a.Schedule == nil, "asked_ago", "schedule")
 	in.checkCombination(a)
 	if a.ConfirmWithin > cmp.Or(a.TTL, rules.DefaultTTL) {

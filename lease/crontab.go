@@ -26,7 +26,7 @@ var rival = rules.Host{Name: "a daemon that reports no version", Instance: "riva
 // jobs to match. It returns the group's row, and those of the daemon's jobs that are due.
 func (s *Service) Report(ctx context.Context, host rules.Host, crontab rules.Crontab) (group rules.Status, due []rules.Status, err error) {
 	name := rules.GroupRow(crontab.Group)
-	if group, err = s.submit(ctx, name, &rules.Report{Host: host}, batch.Ordinary); err != nil || host.State != rules.HostRunning {
+	if group, err = s.submit(ctx, name, crontab.Report(host), batch.Ordinary); err != nil || host.State != rules.HostRunning {
 		return group, nil, err
 	}
 	rows, err := s.groupRows(ctx, name, &group.Now)

@@ -108,9 +108,6 @@ func (j *job) run(ctx context.Context, due *Due) error {
 	o.Schedule, o.Timezone, o.DefaultTimezone, o.Tick, o.Triggered = "", "", "", due.Tick, due.Triggered
 	// An outage is outlasted by asking anew what is due.
 	o.RetryFor, o.AwaitAttempt = 0, true
-	if due.Triggered {
-		o.Attempts = 0
-	}
 	if o.TTL == 0 {
 		o.TTL, o.RenewEvery = time.Duration(due.TTLMillis)*time.Millisecond, cmp.Or(o.RenewEvery, renewAt(defaultTTL))
 	}

@@ -15,6 +15,8 @@ type Group struct {
 	// Trouble says why the group needs attention. It is empty if all is well.
 	Trouble string `json:"trouble,omitzero"`
 	Hosts   []Host `json:"hosts"`
+	// Undeclared has the digests of the current crontab's jobs that have no Schedule.
+	Undeclared []string `json:"undeclared,omitzero"`
 	// Due lists the runs that the caller of [Client.Report] should start now.
 	Due []Due `json:"due,omitzero"`
 	// Clock is the database's. It is zero if a proxy has dropped the header Lease-Clock.
@@ -54,7 +56,7 @@ type HostReport struct {
 	Jobs []CrontabJob
 }
 
-// CrontabJob is one line of a [HostReport]. One with only a Name is neither declared nor retired.
+// CrontabJob is one line of a [HostReport]. One with no Schedule is neither declared nor retired.
 type CrontabJob struct {
 	Name    string `json:"name"`
 	Line    int    `json:"line,omitzero"`

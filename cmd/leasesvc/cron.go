@@ -28,7 +28,7 @@ Jobs under '# lease: none', and those with @reboot, run on every host.`,
 		Example: `  leasesvc cron check shop /etc/shop.crontab
   leasesvc cron run shop /etc/shop.crontab`,
 	}
-	cmd.AddCommand(newCronRunCommand(), newCronWrapCommand(), newCronCheckCommand(), newCronExecCommand())
+	cmd.AddCommand(newCronRunCommand(), newCronWrapCommand(), newCronCheckCommand(), newCronHostsCommand(), newCronExecCommand())
 	return cmd
 }
 

@@ -15,6 +15,7 @@ import (
 func describe(l leasesvc.Lease) [][]string {
 	rows := [][]string{
 		{"Name", l.Name},
+		{"Crontab", lineOf(l.Line)},
 		{"State", stateOf(l)},
 		{"Trouble", troubleOf(l)},
 		{"Paused", pauseOf(l.Paused)},
@@ -39,6 +40,7 @@ func describe(l leasesvc.Lease) [][]string {
 	rows = append(rows,
 		[]string{"Expected", expectationOf(l.Expect)},
 		[]string{"Retry", retryOf(l)},
+		[]string{"Trigger", triggerOf(l)},
 		[]string{"Next tick", moment(l.NextTick)},
 		[]string{"Last success", moment(l.LastSuccessAt)},
 		[]string{"Retained", retentionOf(l)})
@@ -101,6 +103,10 @@ func troubleOf(l leasesvc.Lease) string {
 		return "a tick or a success is dated in the future; 'leasesvc recover' clears it"
 	case l.Trouble == leasesvc.TroubleUnreadable:
 		return "the stored lease is damaged; 'leasesvc forget' repairs it"
+	case l.Trouble == leasesvc.TroubleCrontab:
+		return l.CrontabTrouble + "; 'leasesvc cron hosts' shows more"
+	case !l.MissedTick.IsZero() && l.State != leasesvc.StateFree:
+		return "this run is in the way of the tick of " + moment(l.MissedTick) + "; 'leasesvc revoke' stops it"
 	case !l.MissedTick.IsZero():
 		return "no success since the tick of " + moment(l.MissedTick)
 	case l.Trouble == leasesvc.TroubleOverdue && l.Expect != nil && l.Expect.Held:
@@ -147,6 +153,29 @@ func retryOf(l leasesvc.Lease) string {
 	return "the tick of " + clock(l.RetryTick) + " waits for a host to start it"
 }
 
+func triggerOf(l leasesvc.Lease) string {
+	switch {
+	case l.Triggered:
+		return "this run was triggered, and uses no tick"
+	case l.TriggerWaiting && l.State != leasesvc.StateFree:
+		return "a run will start when this one has ended"
+	case l.TriggerWaiting:
+		return "a run waits for a host to start it"
+	}
+	return ""
+}
+
+func lineOf(line *leasesvc.Line) string {
+	if line == nil {
+		return ""
+	}
+	text := fmt.Sprintf("line %d: %s", line.Number, line.Program)
+	if line.Waiting {
+		text += " (it waits until the job that it replaces can run no more)"
+	}
+	return text
+}
+
 // expiry uses the server's count, so this host's clock plays no part.
 func expiry(l leasesvc.Lease) string {
 	if l.State == leasesvc.StateFree {
@@ -186,6 +215,9 @@ func remarks(t *leasesvc.EndedTerm) string {
 		case r.Reason != "" || r.Key != "":
 			said = append(said, signed(cmp.Or(r.Reason, "revoked"), r.Key))
 		}
+	}
+	if t.Triggered {
+		said = append(said, "triggered")
 	}
 	if t.Note != "" {
 		said = append(said, t.Note)

@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 		newLogsCommand(),
 		newPauseCommand(),
 		newResumeCommand(),
-		newRetryCommand(),
+		newRetryCommand(), newTriggerCommand(),
 		newEndGraceCommand(),
 		newVersionCommand(),
 	)

@@ -22,14 +22,19 @@ Exits 1 if the tick has succeeded or is running.`,
   leasesvc retry nightly --epoch 7`,
 	}
 	parsedFlag(cmd, &epoch, values.EpochOrNone, "epoch", "refuse unless this is the lease's latest epoch, so that repeating the command is safe")
-	return asClient(cmd, func(ctx context.Context, c *call) error {
-		if !cmd.Flags().Changed("epoch") {
-			lease, err := c.client.Get(ctx, c.name)
-			if err != nil {
-				return err
-			}
-			epoch = lease.Epoch
+	return asClient(cmd, func(ctx context.Context, c *call) (err error) {
+		if epoch, err = c.epochOrLatest(ctx, epoch); err != nil {
+			return err
 		}
 		return c.showLease(c.client.Retry(ctx, c.name, epoch))
 	})
+}
+
+// epochOrLatest is the value of --epoch, or without that flag the lease's latest.
+func (c *call) epochOrLatest(ctx context.Context, epoch int64) (int64, error) {
+	if c.cmd.Flags().Changed("epoch") {
+		return epoch, nil
+	}
+	lease, err := c.client.Get(ctx, c.name)
+	return lease.Epoch, err
 }

@@ -20,14 +20,15 @@ const Day = 24 * time.Hour
 
 // The values that are both a field and a flag, with their limits.
 var (
-	TTL      = DurationIn(time.Second, Day, "1s to 24h")
-	Hold     = DurationIn(0, Day, "0 to 24h")
-	Epoch    = IntegerIn[int64](1, maxExact)
-	Sequence = IntegerIn[int64](1, maxExact)
-	Priority = IntegerIn(-1_000_000, 1_000_000)
-	Attempts = IntegerIn(1, 100)
-	Limit    = IntegerIn(1, 1000)
-	Failures = IntegerIn(1, 100)
+	UpToAYear = DurationIn(0, 365*Day, "0 to 365d")
+	TTL       = DurationIn(time.Second, Day, "1s to 24h")
+	Hold      = DurationIn(0, Day, "0 to 24h")
+	Epoch     = IntegerIn[int64](1, maxExact)
+	Sequence  = IntegerIn[int64](1, maxExact)
+	Priority  = IntegerIn(-1_000_000, 1_000_000)
+	Attempts  = IntegerIn(1, 100)
+	Limit     = IntegerIn(1, 1000)
+	Failures  = IntegerIn(1, 100)
 	// LongSpan is for how long a lease is paused, or may be late.
 	LongSpan = DurationIn(time.Second, 365*Day, "1s to 365d")
 	// EpochOrNone also takes 0, the epoch of a lease that has had no term.

@@ -17,6 +17,17 @@ type Crontab struct {
 	Jobs []Declare
 }
 
+// Report is the report of a host that has this crontab.
+func (c *Crontab) Report(host Host) *Report {
+	r := &Report{Host: host}
+	for _, job := range c.Jobs {
+		if job.Schedule == nil {
+			r.Undeclared = append(r.Undeclared, job.Line.Digest)
+		}
+	}
+	return r
+}
+
 // Plan is the requests that bring a group's rows closer to its current crontab.
 // The declarations come first, so that a plan that breaks off leaves the next one enough to go on.
 type Plan struct {

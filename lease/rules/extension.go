@@ -35,7 +35,7 @@ const (
 	tagLine        = 16 // group, generation, number, program, digest, command, late, failures, replaces, waiting, wait until
 	tagJob         = 17 // paused tick, attended at, trigger waiting, trigger's epoch
 	tagTriggered   = 18 // epoch; one field for each such term
-	tagFleet       = 19 // current, generation, versions
+	tagFleet       = 19 // current, generation, versions, undeclared
 	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since; one field for each
 )
 

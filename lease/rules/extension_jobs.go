@@ -19,7 +19,7 @@ func (r *Record) appendJobFields(b []byte) []byte {
 		b = appendField(b, tagJob, timePart(r.pausedTick), timePart(r.attendedAt), flagPart(r.trigger.waiting), part{n: r.trigger.epoch})
 	}
 	if f := r.Fleet; f != nil {
-		b = appendField(b, tagFleet, part{text: f.Current}, part{n: f.Generation}, part{text: strings.Join(f.versions, " ")})
+		b = appendField(b, tagFleet, part{text: f.Current}, part{n: f.Generation}, part{text: strings.Join(f.versions, " ")}, part{text: strings.Join(f.Undeclared, " ")})
 		for _, h := range f.Hosts {
 			b = appendField(b, tagHost, part{text: h.Name}, part{text: h.Instance}, part{text: string(h.State)}, part{text: h.Version},
 				part{text: h.Fault}, part{text: h.Zone}, timePart(h.SeenAt), timePart(h.since), timePart(h.differsSince))
@@ -42,7 +42,7 @@ func (r *Record) readJobField(tag protowire.Number, p parts) error {
 	case tag == tagTriggered && r.Previous != nil && p[0].n == r.Previous.Epoch:
 		r.Previous.Triggered = true
 	case tag == tagFleet:
-		r.Fleet = &Fleet{Current: p[0].text, Generation: p[1].n, versions: strings.Fields(p[2].text)}
+		r.Fleet = &Fleet{Current: p[0].text, Generation: p[1].n, versions: strings.Fields(p[2].text), Undeclared: strings.Fields(p[3].text)}
 	case tag == tagHost && r.Fleet != nil:
 		r.Fleet.Hosts = append(r.Fleet.Hosts, Host{
 			Name: p[0].text, Instance: p[1].text, State: HostState(p[2].text), Version: p[3].text, Fault: p[4].text, Zone: p[5].text,

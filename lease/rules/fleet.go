@@ -23,6 +23,8 @@ const (
 	hostKept = 24 * time.Hour
 	// MaxHosts bounds a group's hosts. Those that have gone make room for live ones.
 	MaxHosts = 200
+	// MaxFault bounds the bytes of a host's fault.
+	MaxFault = 300
 	// versionsKept bounds the versions that are known and that no listed host has.
 	versionsKept = 100
 )
@@ -36,6 +38,8 @@ type Fleet struct {
 	// Generation rises whenever Current changes.
 	Generation int64
 	Hosts      []Host
+	// Undeclared has the digests of the current version's lines that take their leases in their own way.
+	Undeclared []string
 	// versions have all been current, the latest first.
 	versions []string
 }
@@ -83,7 +87,10 @@ func (h *Host) steady(now time.Time) bool {
 }
 
 // Report is a daemon's sign of life, for its group's row.
-type Report struct{ Host }
+type Report struct {
+	Host
+	Undeclared []string // as in Fleet
+}
 
 func (r *Report) apply(d *Draft) *Refusal {
 	var f Fleet
@@ -98,6 +105,9 @@ func (r *Report) apply(d *Draft) *Refusal {
 		f.adopt(r.Version, d.now)
 	} else if !f.Serves(d.now) {
 		f.fallBack(d.now)
+	}
+	if r.Version == f.Current {
+		f.Undeclared = r.Undeclared
 	}
 	f.noteDifferences(d.now)
 	d.requireCommit()

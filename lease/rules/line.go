@@ -120,7 +120,8 @@ func (r *Retire) apply(d *Draft) *Refusal {
 	return nil
 }
 
-// refuseLine keeps a host from running a line that is not the current crontab's, and a tick that was paused.
+// refuseLine keeps a host from running a line that is not the current crontab's,
+// and a tick from a pause or from before the line was declared.
 func (d *Draft) refuseLine(digest string, tick time.Time) *Refusal {
 	switch {
 	case digest == "":
@@ -130,6 +131,8 @@ func (d *Draft) refuseLine(digest string, tick time.Time) *Refusal {
 		return d.refuseTaken(CauseReplacing)
 	case tick.After(d.lastTick.at) && !tick.After(d.pausedTick):
 		return d.refuseTaken(CausePaused)
+	case tick.After(d.lastTick.at) && d.Expectation != nil && tick.Before(d.Expectation.Since):
+		return d.refuseTaken(CauseOutdated)
 	}
 	return nil
 }

@@ -40,8 +40,8 @@ type child struct {
 	stdin, stdout, stderr, started *os.File
 }
 
-// start runs leasesvc with args, in a session of its own.
-func (c *children) start(args, env []string) (_ *child, err error) {
+// start runs leasesvc with args, in a session of its own. More are the descriptors after startedFD.
+func (c *children) start(args, env []string, more ...uintptr) (_ *child, err error) {
 	var ours []*os.File
 	var theirs []uintptr
 	for fd := range startedFD + 1 {
@@ -61,7 +61,7 @@ func (c *children) start(args, env []string) (_ *child, err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pid, err := syscall.ForkExec(c.program, append([]string{"leasesvc"}, args...), &syscall.ProcAttr{Env: env, Files: theirs, Sys: childAttributes()})
+	pid, err := syscall.ForkExec(c.program, append([]string{"leasesvc"}, args...), &syscall.ProcAttr{Env: env, Files: append(theirs, more...), Sys: childAttributes()})
 	if err != nil {
 		return nil, err
 	}

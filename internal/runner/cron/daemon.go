@@ -4,12 +4,16 @@
 // that a job never overlaps itself, is up to the job's lease: every host
 // launches `leasesvc run --tick` for every tick, and one of them is granted it.
 //
-// Four loops run side by side, so that none waits for another's file or
-// network: the scheduler, the reloader, the poller and the declarer.
+// The service also decides which version of the crontab counts, and which missed
+// ticks are due: see package rules.
+//
+// Three loops run side by side, so that none waits for another's file or
+// network: the scheduler, the reloader and the reporter.
 package cron
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"os"
 	"sync"
@@ -20,12 +24,14 @@ import (
 	"github.com/leasesvc/leasesvc/internal/runner/crontab"
 )
 
-// DefaultRetryFor is how long after its tick a job may still start.
+// DefaultRetryFor is the default of Config.RetryFor.
 const DefaultRetryFor = 5 * time.Minute
 
 // Config says what a daemon runs.
 type Config struct {
-	Group    string
+	Group string
+	// Host is this machine's name, for people.
+	Host     string
 	Client   *leasesvc.Client
 	Launcher Launcher
 	Log      *slog.Logger
@@ -38,8 +44,10 @@ type Config struct {
 	// Reload has the file read again at once.
 	Reload <-chan os.Signal
 
-	// RetryFor is how long after its tick a job may still start.
+	// RetryFor is how long a start at its tick waits for an outage to end.
 	RetryFor time.Duration
+	// CatchUp is how late a missed tick may start, unless its job's comment says otherwise.
+	CatchUp time.Duration
 	// HostClock is time.Now, except in tests.
 	HostClock func() time.Time
 }
@@ -51,97 +59,111 @@ type Launcher interface {
 	// Launch returns once the job has ended or been skipped. When ctx ends, it
 	// asks the job to stop, and gives it its grace.
 	Launch(ctx context.Context, start Start)
+	// Drain has each launch give up, now and later, unless it has been granted its lease or needs none.
+	Drain()
 }
 
 // A Start is one tick of one job.
 type Start struct {
 	Job *crontab.Job
-	// Tick is zero for @reboot.
-	Tick time.Time
+	// Tick is zero for @reboot, and for a run that was Triggered.
+	Tick      time.Time
+	Triggered bool
 	// RetryFor is how long the start may wait for an outage to end.
 	RetryFor time.Duration
 }
 
 // OnSchedule is false for a retry of a tick from before the schedule was changed.
-func (s Start) OnSchedule() bool { return s.Job.Schedule.Latest(s.Tick).Equal(s.Tick) }
+func (s Start) OnSchedule() bool { return !s.Triggered && s.Job.Schedule.Latest(s.Tick).Equal(s.Tick) }
 
 type daemon struct {
 	Config
-	clock *clock
-	// file is the crontab in force.
-	file atomic.Pointer[crontab.File]
+	instance string
+	clock    *clock
+	// file is the crontab in force, and fault says why a later one is not.
+	file  atomic.Pointer[crontab.File]
+	fault atomic.Pointer[string]
+	// group is the answer to the latest report.
+	group atomic.Pointer[leasesvc.Group]
 
 	// A send on one of these wakes a loop, and never blocks.
-	wakeScheduler, wakePoller chan struct{}
-	listings                  chan listing
+	wakeScheduler, wakeReporter, jobEnded chan struct{}
 
+	// running is the context of the jobs.
+	running  context.Context
 	mu       sync.Mutex
-	inFlight map[flightKey]bool
+	draining atomic.Bool
+	inFlight map[*Start]bool
 	// tasks counts the loops and the launches.
 	tasks sync.WaitGroup
 }
 
-// Run runs the crontab until ctx ends and the jobs have stopped. It returns an
-// error only if the file cannot be used, and then it has run nothing.
-func Run(ctx context.Context, config Config) error {
+// Run runs the crontab until ctx ends. It then waits for the running jobs, and stops them
+// if stop ends. It returns an error only if the file cannot be used, and then it has run nothing.
+func Run(ctx, stop context.Context, config Config) error {
+	running, stopJobs := context.WithCancel(stop)
+	defer stopJobs()
 	d := &daemon{
 		Config:        config,
+		instance:      rand.Text()[:8],
 		clock:         newClock(config.HostClock),
 		wakeScheduler: make(chan struct{}, 1),
-		wakePoller:    make(chan struct{}, 1),
-		listings:      make(chan listing, 1),
-		inFlight:      map[flightKey]bool{},
+		wakeReporter:  make(chan struct{}, 1),
+		jobEnded:      make(chan struct{}, 1),
+		running:       running,
+		inFlight:      map[*Start]bool{},
 	}
+	defer d.reportLast()
 	content, err := d.Read()
-	if err != nil {
-		return err
+	if err == nil {
+		err = d.load(content)
 	}
-	if err := d.load(content); err != nil {
+	if err != nil {
+		d.setFault(err)
 		return err
 	}
 	d.Log.Info("MAILTO is not honoured: the output of jobs goes to this log, and to `leasesvc logs`")
 	for _, job := range d.file.Load().Jobs {
 		if job.Schedule == nil {
-			d.launch(ctx, Start{Job: job})
+			d.launch(Start{Job: job})
 		}
 	}
 	d.tasks.Go(func() { d.reload(ctx, content) })
-	d.tasks.Go(func() { d.poll(ctx) })
-	d.tasks.Go(func() { d.declare(ctx) })
+	d.tasks.Go(func() { d.keepReporting(running) })
 	d.schedule(ctx)
-	d.Log.Info("stopping: nothing new starts, and running jobs get TERM and their grace")
+	d.drain(stop)
+	stopJobs()
 	d.tasks.Wait()
 	return nil
 }
 
-// A flightKey is what two launches on this host must not share.
-type flightKey struct {
-	name string
-	tick int64
+// clashes reports whether two launches on one host must not overlap: they are for one
+// tick, or the job has no lease to keep them apart. A line that calls `run` itself may
+// mean to queue behind its last run.
+func (s *Start) clashes(other *Start) bool {
+	job := s.Job
+	return job.Name == other.Job.Name && (job.Kind == crontab.EveryHost || job.Kind == crontab.Leased && s.Tick.Equal(other.Tick))
 }
 
-// launch starts a job in the background. It reports false if the same tick is
-// under way here, or for a job with no lease to keep it apart, any tick.
-func (d *daemon) launch(ctx context.Context, start Start) bool {
-	key := flightKey{name: start.Job.Name}
-	if start.Job.Kind == crontab.Leased {
-		key.tick = start.Tick.Unix()
-	}
+// launch starts a job in the background. It reports false if that clashes with one under way.
+func (d *daemon) launch(start Start) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if ctx.Err() != nil {
+	if d.draining.Load() {
 		return true
 	}
-	// A line that calls `run` itself may mean to queue behind its last run.
-	if d.inFlight[key] && start.Job.Kind != crontab.SelfLeased {
-		return false
+	for other := range d.inFlight {
+		if start.clashes(other) {
+			return false
+		}
 	}
-	d.inFlight[key] = true
+	d.inFlight[&start] = true
 	d.tasks.Go(func() {
-		d.Launcher.Launch(ctx, start)
+		d.Launcher.Launch(d.running, start)
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		delete(d.inFlight, key)
+		delete(d.inFlight, &start)
+		wake(d.jobEnded)
 	})
 	return true
 }

@@ -16,10 +16,6 @@ import (
 	"github.com/leasesvc/leasesvc/internal/runner/supervise"
 )
 
-// startedFD is the pipe on which [Exec] tells the daemon that this host runs the
-// job. An exit code cannot tell: a skipped `run` exits 0 too.
-const startedFD = 3
-
 // Exec turns this process into a job's shell. It is the step between `run`,
 // which keeps the daemon's user and key, and the job, which gets neither.
 //

@@ -4,9 +4,7 @@ package cron
 
 import (
 	"bufio"
-	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -26,9 +24,9 @@ const (
 	// unleasedGrace is the time from TERM to KILL for a job that has no `run`
 	// to keep it. It is the default of --grace.
 	unleasedGrace = 10 * time.Second
-	// drainFor is how long the end of a job waits for its output. A process that
+	// passOnFor is how long the end of a job waits for its output. A process that
 	// a job with no lease leaves behind may keep the pipes open for ever.
-	drainFor = 2 * time.Second
+	passOnFor = 2 * time.Second
 )
 
 // A processLauncher runs each job in a leasesvc process of its own, since one
@@ -37,6 +35,8 @@ type processLauncher struct {
 	LauncherConfig
 	children      *children
 	starts, stops pacer
+	// These are the ends of the pipe that each `run` has as drainFD.
+	drainReader, drainWriter *os.File
 }
 
 // NewLauncher takes over the reaping of this process's children.
@@ -45,15 +45,23 @@ func NewLauncher(config LauncherConfig) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
+	drainReader, drainWriter, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed log must not end the daemon
-	return &processLauncher{config, newChildren(program), newPacer(startTurn), newPacer(stopTurn)}, nil
+	return &processLauncher{config, newChildren(program), newPacer(startTurn), newPacer(stopTurn), drainReader, drainWriter}, nil
 }
+
+func (l *processLauncher) Drain() { l.drainWriter.Close() }
 
 func (l *processLauncher) Launch(ctx context.Context, start Start) {
 	job := start.Job
-	name := cmp.Or(job.Name, fmt.Sprint("line ", job.Line))
+	name := logName(job)
 	log := l.Log.With("job", name)
-	if !start.Tick.IsZero() {
+	if start.Triggered {
+		log = log.With("triggered", true)
+	} else if !start.Tick.IsZero() {
 		log = log.With("tick", start.Tick.UTC().Format(time.RFC3339))
 	}
 	// A host that lacks the shell must leave the tick to the others.
@@ -68,13 +76,17 @@ func (l *processLauncher) Launch(ctx context.Context, start Start) {
 		return
 	}
 	start.RetryFor = max(start.RetryFor-time.Since(due), time.Second)
-	c, err := l.children.start(arguments(start, l.children.program), slices.Concat(l.Env, carriedVariables(job)))
+	var drain []uintptr
+	if job.Kind == crontab.Leased {
+		drain = append(drain, l.drainReader.Fd())
+	}
+	c, err := l.children.start(arguments(start, l.children.program), slices.Concat(l.Env, carriedVariables(job)), drain...)
 	if err != nil {
 		log.Error("not started", "error", err)
 		return
 	}
 	l.starts.endAtLimit(endTurn, c.waitedForCPU)
-	drained := l.connect(c, name, job.Input)
+	passedOn := l.connect(c, name, job.Input)
 	alive, exited := context.WithCancel(context.Background())
 	var working atomic.Bool
 	stopped := make(chan struct{})
@@ -98,8 +110,8 @@ func (l *processLauncher) Launch(ctx context.Context, start Start) {
 		<-stopped
 	}
 	select {
-	case <-drained:
-	case <-time.After(drainFor):
+	case <-passedOn:
+	case <-time.After(passOnFor):
 	}
 	switch started := !began.IsZero(); {
 	case started && code == 0:
@@ -126,12 +138,12 @@ func (l *processLauncher) connect(c *child, name, input string) <-chan struct{} 
 			l.passOutput(to, name, from)
 		})
 	}
-	drained := make(chan struct{})
+	passedOn := make(chan struct{})
 	go func() {
 		streams.Wait()
-		close(drained)
+		close(passedOn)
 	}()
-	return drained
+	return passedOn
 }
 
 // awaitStart returns when the job's shell started, or zero if it never did.

@@ -27,9 +27,10 @@ func (d *daemon) load(content string) error {
 		return err
 	}
 	d.file.Store(file)
+	d.setFault(nil)
 	wake(d.wakeScheduler)
-	wake(d.wakePoller)
-	d.Log.Info("loaded the crontab", "group", d.Group, "jobs", len(file.Jobs))
+	wake(d.wakeReporter)
+	d.Log.Info("loaded the crontab", "group", d.Group, "jobs", len(file.Jobs), "version", file.Version())
 	for _, warning := range slices.Concat(file.Warnings, daemonWarnings(file)) {
 		d.Log.Warn(warning.Text, "line", warning.Line)
 	}
@@ -60,6 +61,7 @@ func (d *daemon) reload(ctx context.Context, first string) {
 	defer ticker.Stop()
 	var unreadable, faulty lastingFault
 	var problem error
+	failedReads := 0
 	var triedAt time.Time
 	lastRead, lastTried := first, first
 	for {
@@ -82,8 +84,13 @@ func (d *daemon) reload(ctx context.Context, first string) {
 			if unreadable.due() || asked {
 				d.Log.Error("cannot read the crontab, so the old one stays in force", "error", err)
 			}
+			// An editor may take the file away for a moment.
+			if failedReads++; failedReads > 1 {
+				d.setFault(err)
+			}
 			continue
 		}
+		failedReads = 0
 		unreadable.clear()
 		// A text must be read twice, so that half of a file that is being written never runs.
 		settled := content == lastRead
@@ -92,7 +99,7 @@ func (d *daemon) reload(ctx context.Context, first string) {
 		if news || settled && problem != nil && time.Since(triedAt) >= loadAgainEvery {
 			lastTried, triedAt, problem = content, time.Now(), d.load(content)
 		}
-		if news {
+		if d.setFault(problem); news {
 			faulty.clear()
 		}
 		if problem != nil && faulty.due() {

@@ -35,7 +35,7 @@ func (d *daemon) schedule(ctx context.Context) {
 		now, checked, jumped := d.clock.now()
 		if jumped {
 			d.Log.Warn("this host's clock jumped, or the host was suspended; asking the service for the time")
-			wake(d.wakePoller)
+			wake(d.wakeReporter)
 		}
 		if loaded := d.file.Load(); loaded != file {
 			file, plans = loaded, replan(plans, loaded.Jobs, now)
@@ -45,7 +45,7 @@ func (d *daemon) schedule(ctx context.Context) {
 			// A host that is fast would take a tick early, and so void the ticks
 			// before it. Waiting costs nothing: no lease can be had meanwhile.
 			if checked || !usesService(p.job) {
-				d.startIfDue(ctx, p, now)
+				d.startIfDue(p, now)
 				sleep = min(sleep, p.next.Sub(now))
 			}
 		}
@@ -80,7 +80,7 @@ func replan(old []*plan, jobs []*crontab.Job, now time.Time) (plans []*plan) {
 }
 
 // startIfDue starts the job's latest tick, however many have gone by.
-func (d *daemon) startIfDue(ctx context.Context, p *plan, now time.Time) {
+func (d *daemon) startIfDue(p *plan, now time.Time) {
 	schedule := p.job.Schedule
 	if handled := now.Add(-time.Since(p.handledAt)); p.handled.Sub(handled) > jumpLimit {
 		p.handled, p.next = handled, schedule.Next(handled)
@@ -99,11 +99,15 @@ func (d *daemon) startIfDue(ctx context.Context, p *plan, now time.Time) {
 		// The time was corrected forwards, past a tick from before the job was loaded.
 	case p.job.Kind != crontab.Leased && !tick.After(p.lastStarted) && p.lastStarted.Sub(tick) < repeatLimit:
 		// The time was corrected backwards, and no lease would refuse the repeat.
+	case left < -alwaysInTime && usesService(p.job):
+		// The service says whether it is to be caught up.
 	case left < -alwaysInTime:
 		d.Log.Warn("too late to start this tick here", "job", p.job.Name, "tick", tick)
+	case d.isOutdated(p.job):
+		d.Log.Warn("skipped: the group's current crontab does not have this line", "job", p.job.Name, "tick", tick)
 	default:
 		p.lastStarted = tick
-		if !d.launch(ctx, Start{p.job, tick, max(left, time.Second)}) && p.job.Kind == crontab.EveryHost {
+		if !d.launch(Start{Job: p.job, Tick: tick, RetryFor: max(left, time.Second)}) && p.job.Kind == crontab.EveryHost {
 			d.Log.Warn("skipped: its last run on this host has not ended", "job", p.job.Name, "tick", tick)
 		}
 	}
