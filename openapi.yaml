@@ -258,6 +258,91 @@ paths:
         "409": {$ref: "#/components/responses/Refused"}
         "503": {$ref: "#/components/responses/Unavailable"}
         4XX: {$ref: "#/components/responses/Problem"}
+  /leases/{name}/trigger:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: trigger
+      summary: Have one live host run the job now
+      description: >-
+        Needs the role `admin`. The run uses no tick, and waits for one that is under way. A repeat adds nothing while
+        a triggered run waits or goes on. It is refused if the job is paused, or no live host has it.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Trigger"}
+          application/x-www-form-urlencoded:
+            schema: {$ref: "#/components/schemas/Trigger"}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "409": {$ref: "#/components/responses/Refused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        4XX: {$ref: "#/components/responses/Problem"}
+  /leases/{name}/attend:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: attend
+      summary: Declare a job, and ask what is due
+      description: Needs the role `campaign`. A program that runs the job repeats this, and acquires what is `due`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Attend"}
+          application/x-www-form-urlencoded:
+            schema: {$ref: "#/components/schemas/Attend"}
+      responses:
+        "200":
+          description: What to do now.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lease, ask_again_in_ms]
+                properties:
+                  lease: {$ref: "#/components/schemas/Lease"}
+                  due: {$ref: "#/components/schemas/Due"}
+                  ask_again_in_ms: {type: integer, minimum: 1, description: "Until the next tick, and at most 10 s."}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        4XX: {$ref: "#/components/responses/Problem"}
+  /groups/{group}:
+    parameters: [{$ref: "#/components/parameters/group"}]
+    get:
+      operationId: group
+      summary: List the hosts that run a crontab
+      description: Needs the role `read`.
+      responses:
+        "200": {$ref: "#/components/responses/Group"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        4XX: {$ref: "#/components/responses/Problem"}
+  /groups/{group}/report:
+    parameters: [{$ref: "#/components/parameters/group"}]
+    post:
+      operationId: report
+      summary: Say which crontab a host has, and ask what is due
+      description: >-
+        Needs the role `campaign`. `leasesvc cron run` sends this every 10 s. If its version is the group's current one,
+        jobs are declared and retired to match. The body is JSON, up to 2 MiB.
+      parameters:
+        - {name: host, in: query, required: true, schema: {type: string, maxLength: 200}}
+        - {name: instance, in: query, required: true, description: New at each start., schema: {$ref: "#/components/schemas/Digest"}}
+        - {name: state, in: query, schema: {type: string, enum: [running, draining, stopped], default: running}}
+        - {name: version, in: query, description: Absent without a crontab that has jobs., schema: {$ref: "#/components/schemas/Digest"}}
+        - {name: fault, in: query, description: Why its latest crontab would not load., schema: {type: string, maxLength: 300}}
+        - {name: zone, in: query, description: The host's own time zone., schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [jobs]
+              properties:
+                jobs: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/CrontabJob"}}
+      responses:
+        "200": {$ref: "#/components/responses/Group"}
+        "409": {$ref: "#/components/responses/Refused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        4XX: {$ref: "#/components/responses/Problem"}
   /leases/{name}/end-grace:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
@@ -277,7 +362,7 @@ paths:
       parameters:
         - {name: prefix, in: query, schema: {type: string}, example: billing/}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
-        - {name: attention, in: query, description: Only free leases that have `trouble`., schema: {type: boolean}}
+        - {name: attention, in: query, description: Only leases that have `trouble`., schema: {type: boolean}}
         - {name: after, in: query, description: The last page's `next`., schema: {type: string}}
         - {$ref: "#/components/parameters/limit"}
       responses:
@@ -435,6 +520,13 @@ components:
       description: 1 to 200 bytes of printable UTF-8, with no space at either end, and not `.` or `..`. Write `/` as `%2F`.
       schema: {type: string, minLength: 1, maxLength: 200}
       example: nightly
+    group:
+      name: group
+      in: path
+      required: true
+      description: The crontab's name, with which those of its jobs begin. The key must cover `GROUP/`.
+      schema: {type: string, minLength: 1, maxLength: 199}
+      example: shop
     limit:
       name: limit
       in: query
@@ -442,7 +534,7 @@ components:
 
   headers:
     Lease-Clock:
-      description: The database's clock, in replies to list, get and expect.
+      description: The database's clock, in replies to list, get and expect, and about a group.
       schema: {$ref: "#/components/schemas/Time"}
 
   responses:
@@ -485,8 +577,34 @@ components:
             expires_in_ms: 30000
             cursor: 7h
             secret: 4f9c1e7ab2d84c05a6e3
+    Group:
+      description: The group's hosts.
+      headers:
+        Lease-Clock: {$ref: "#/components/headers/Lease-Clock"}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [hosts]
+            properties:
+              version: {type: string, description: That of the current crontab.}
+              trouble: {type: string, description: Why the group needs attention.}
+              undeclared: {type: array, items: {type: string}, description: The digests of the current crontab's jobs that have no `schedule`.}
+              due: {type: array, items: {$ref: "#/components/schemas/Due"}, description: "After a report, the runs that this host should start."}
+              hosts:
+                type: array
+                items:
+                  type: object
+                  required: [host, state, current, seen_at]
+                  properties:
+                    host: {type: string}
+                    state: {type: string, enum: [running, draining, stopped, silent]}
+                    version: {type: string}
+                    current: {type: boolean}
+                    seen_at: {$ref: "#/components/schemas/Time"}
+                    fault: {type: string}
     Refused:
-      description: "`held`, `tick_taken`, `done` or, for a retry or a hand-over, `conflict`. `reason` may say more."
+      description: "`held`, `tick_taken`, `done` or, for a retry, a trigger or a hand-over, `conflict`. `reason` may say more."
       headers:
         Retry-After: {description: "With `held`: seconds until the obstacle lapses, unless it is renewed.", schema: {type: integer}}
       content:
@@ -545,6 +663,8 @@ components:
       minimum: 1
       maximum: 9007199254740991
     Note: {type: string, maxLength: 1024, description: Up to 1 KiB.}
+    Digest: {type: string, pattern: "^[A-Za-z0-9_-]{1,32}$"}
+    CatchUp: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "How late a tick is still due; 0 to 365d, 1h by default."}
     State: {type: string, enum: [held, revoked, free]}
 
     Acquire:
@@ -570,6 +690,8 @@ components:
         slots: {type: integer, minimum: 1, maximum: 256, description: "Ask for the lowest free one of the leases `NAME:slot-0` and up. Renew and release the name in the grant. Not with a tick, `once` or `preempt`."}
         once: {type: boolean, description: "If this term succeeds, later acquires get `done`. Not with a tick."}
         retain: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "5s to 365d. Once the lease has been free for this long, it is deleted. 7d with `once`, and otherwise for ever. Not with a tick."}
+        triggered: {type: boolean, description: "Ask for the run that a trigger has called for, in place of a tick."}
+        line: {allOf: [{$ref: "#/components/schemas/Digest"}], description: "Refuse with `tick_taken` unless the job's `digest` in the current crontab is this one."}
     Renew:
       type: object
       additionalProperties: false
@@ -634,6 +756,7 @@ components:
         secret: {$ref: "#/components/schemas/Secret"}
         output: {type: string, description: The last 16 KiB are kept. The body may be up to 1 MiB.}
         truncated: {type: boolean, description: The sender has cut off its start already.}
+        partial: {type: boolean, description: "The work goes on. If this arrives after the release, it is dropped."}
     Pause:
       type: object
       additionalProperties: false
@@ -646,7 +769,47 @@ components:
       required: [epoch]
       properties:
         epoch: {type: integer, format: int64, minimum: 0, description: The lease's latest.}
+    Trigger:
+      type: object
+      additionalProperties: false
+      properties:
+        epoch: {type: integer, format: int64, minimum: 0, description: "The lease's latest. With it, a repeat also adds nothing after the run has ended."}
+    Attend:
+      type: object
+      additionalProperties: false
+      required: [schedule]
+      properties:
+        schedule: {type: string}
+        timezone: {type: string}
+        default_timezone: {type: string}
+        catch_up: {$ref: "#/components/schemas/CatchUp"}
+        starting: {type: boolean, description: "This is the caller's first request. Otherwise its schedule gives way to one that others attend to."}
+    CrontabJob:
+      type: object
+      additionalProperties: false
+      required: [name, digest]
+      properties:
+        name: {type: string}
+        digest: {allOf: [{$ref: "#/components/schemas/Digest"}], description: It changes with any edit of the line.}
+        command_digest: {allOf: [{$ref: "#/components/schemas/Digest"}], description: It changes with what the line runs. Required with `schedule`.}
+        line: {type: integer, minimum: 1}
+        program: {type: string}
+        schedule: {type: string, description: A job without one is neither declared nor retired.}
+        timezone: {type: string}
+        default_timezone: {type: string}
+        catch_up: {$ref: "#/components/schemas/CatchUp"}
+        late: {$ref: "#/components/schemas/Duration"}
+        failures: {type: integer, minimum: 1, maximum: 100}
 
+    Due:
+      type: object
+      description: A run to acquire now, with its `tick` or with `triggered`.
+      required: [name, ttl_ms]
+      properties:
+        name: {type: string}
+        tick: {$ref: "#/components/schemas/Time"}
+        triggered: {type: boolean}
+        ttl_ms: {type: integer, description: "The TTL that rides out an outage of two minutes, or of the time between ticks, with a renewal every 5 s."}
     Lease:
       type: object
       description: The members from `holder` to `attempts` describe the running term, and are absent from a free lease.
@@ -665,6 +828,7 @@ components:
         unconfirmed: {type: boolean, description: "It was granted with `confirm_within`, and has not been renewed."}
         sequence: {type: integer, format: int64, description: The highest that a renewal has carried.}
         revoke_reason: {type: string}
+        triggered: {type: boolean}
         tick: {$ref: "#/components/schemas/Time"}
         attempt: {type: integer}
         attempts: {type: integer}
@@ -672,10 +836,21 @@ components:
         schedule: {type: string}
         timezone: {type: string}
         next_tick: {$ref: "#/components/schemas/Time"}
-        overdue: {type: boolean, description: "Nothing runs, though a tick has had no success or a holder is expected, for longer than `late`."}
-        missed_tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: "While overdue, the first tick since the last success."}
+        overdue: {type: boolean, description: "Nothing runs, though a tick has had no success or a holder is expected, for longer than `late`. Or a run has been in the way of a tick for as long."}
+        missed_tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: "While overdue, the first tick since the last success, or that a run is in the way of."}
         retry_tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: "The tick that a retry has reopened, until somebody starts it."}
-        trouble: {type: string, enum: [unreadable, future, overdue, failed], description: Why the lease needs attention.}
+        trouble: {type: string, enum: [unreadable, future, overdue, failed, crontab], description: Why the lease needs attention.}
+        crontab_trouble: {type: string, description: "What is wrong with the hosts of the group whose name, with a final slash, this is."}
+        trigger_waiting: {type: boolean}
+        catch_up_ms: {type: integer, format: int64}
+        line:
+          type: object
+          description: Where the job stands in its crontab.
+          required: [number, program]
+          properties:
+            number: {type: integer}
+            program: {type: string}
+            waiting: {type: boolean, description: The job that it replaces may still run.}
         expect:
           type: object
           required: [late_ms, failures]
@@ -730,6 +905,7 @@ components:
         reason: {type: string, description: Why it was revoked.}
         tick: {$ref: "#/components/schemas/Time"}
         attempt: {type: integer}
+        triggered: {type: boolean}
         key: {type: string, description: The name of the key that acquired it.}
         revoked_by: {type: string, description: The name of the key that revoked or preempted it.}
         forced: {type: boolean, description: A revoke ended it without waiting for its holder.}
@@ -762,6 +938,7 @@ components:
           description: With `lost`, how the term ended. With other codes, the cause.
           enum: [released, failed, expired, revoked, preempted, unstarted, unknown,
             succeeded, starting, running, superseded, paused, stale, no_tick, unreadable,
-            done, full, slots_held, name_held, no_candidate, ambiguous, would_be_preempted, recovering]
+            done, full, slots_held, name_held, no_candidate, ambiguous, would_be_preempted, recovering,
+            no_host, no_trigger, outdated, replacing]
         tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: The tick that was asked for.}
         lease: {$ref: "#/components/schemas/Lease"}

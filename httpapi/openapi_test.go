@@ -36,6 +36,7 @@ func TestTheDocumentAndTheServerHaveTheSameRoutesAndFields(t *testing.T) {
 		"acquire": acquireFields, "renew": renewFields, "release": releaseFields, "revoke": revokeFields,
 		"get": getFields, "check": checkFields, "history": historyFields, "list": listFields, "forget": nil,
 		"expect": expectFields, "pause": pauseFields, "resume": nil, "retry": retryFields, "saveOutput": saveOutputFields, "output": outputFields,
+		"trigger": retryFields, "attend": attendFields, "report": append([]string{"jobs"}, reportFields...),
 	}
 	var documented, served []string
 	for path, item := range doc.Paths.Map() {
@@ -117,6 +118,11 @@ func TestTheSDKsRequestsAndTheirRepliesFollowTheDocument(t *testing.T) {
 		errOf(client.Revoke(ctx, grant.Name, 1, sdk.RevokeOptions{Reason: "why"})), errOf(client.Get(ctx, grant.Name)),
 		errOf(client.Release(ctx, grant.Name, grant.Secret, sdk.Result{ExitCode: 3, Note: "n"})), errOf(client.History(ctx, grant.Name, 5)),
 		errOf(client.List(ctx, sdk.ListOptions{Prefix: "t", State: "free", Limit: 5, After: "a"})), client.Forget(ctx, grant.Name))
+	must(errOf(client.Report(ctx, "team", sdk.HostReport{Host: "h", Instance: "i", State: "running", Version: "v", Fault: "f", Zone: "UTC", Jobs: []sdk.CrontabJob{
+		{Name: "team/a", Line: 1, Program: "p", Digest: "d", CommandDigest: "c", Schedule: "@daily", DefaultTimezone: "UTC", CatchUp: "1h", Late: "1m", Failures: 2},
+		{Name: "own", Digest: "e"},
+	}})), errOf(client.Group(ctx, "team")), errOf(client.Trigger(ctx, "team/a", 0)), errOf(client.Get(ctx, "team/")),
+		errOf(client.Acquire(ctx, "team/a", sdk.Options{Triggered: true, Line: "d"})))
 }
 
 func errOf[T any](_ T, err error) error { return err }

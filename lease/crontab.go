@@ -31,7 +31,7 @@ func (s *Service) Report(ctx context.Context, host rules.Host, crontab rules.Cro
 	}
 	rows, err := s.groupRows(ctx, name, &group.Now)
 	for step := 0; step < planSteps && err == nil && host.Version != "" && host.Version == group.Fleet.Current; step++ {
-		plan := crontab.Plan(group.Fleet, rows)
+		plan := crontab.Plan(group, rows)
 		if len(plan.Declare)+len(plan.Retire) == 0 {
 			break
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"testing"
@@ -32,6 +31,9 @@ func (r *replicas) start(options leasesvc.Options, fault func(*exchange) reply, 
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	options.OnError = r.heard.add
+	if r.elapsed() == 0 {
+		time.Sleep(time.Millisecond) // or midnight would be the first tick
+	}
 	go func() {
 		defer close(done)
 		err := client.Every(ctx, "report", options, func(ctx context.Context, term *leasesvc.Term) error {
@@ -73,7 +75,7 @@ func (r *replicas) wantHeard(text string, times int) {
 
 var everyFive = leasesvc.Options{Schedule: "*/5  * * * ?"}
 
-func TestEveryRunsEachTickOnceAmongThreeReplicasAndDoesNotCatchUp(t *testing.T) {
+func TestEveryRunsEachTickOnceAmongThreeReplicasAndNoneFromBeforeTheFirst(t *testing.T) {
 	withReplicas(t, func(r *replicas) {
 		time.Sleep(time.Second)
 		for range 3 {
@@ -88,39 +90,27 @@ func TestEveryRunsEachTickOnceAmongThreeReplicasAndDoesNotCatchUp(t *testing.T) 
 	})
 }
 
-// The bubble has one clock, so it is the database's that is shown to differ.
-func TestEveryGoesByTheDatabasesClock(t *testing.T) {
-	withReplicas(t, func(r *replicas) {
-		r.start(everyFive, func(x *exchange) reply {
-			answer := x.pass()
-			if answer.err == nil {
-				if told, err := time.Parse(time.RFC3339, answer.response.Header.Get("Lease-Clock")); err == nil {
-					answer.response.Header.Set("Lease-Clock", told.Add(-20*time.Second).Format(time.RFC3339Nano))
-				}
-			}
-			return answer
-		}, lasting(0))
-		r.wantRuns(6*time.Minute, "5m0s+20s")
-	})
-}
-
 func TestAfterAnOutageEveryStartsOnlyTheLatestTickAndOnlyInTime(t *testing.T) {
 	for _, c := range []struct {
-		schedule        string
-		retryFor, until time.Duration
-		want            []string
+		options leasesvc.Options
+		until   time.Duration
+		want    []string
 	}{
-		{"*/5 * * * *", 0, 5*time.Minute + 30*time.Second, []string{"5m0s+30s"}},
-		{"*/5 * * * *", 0, 17 * time.Minute, []string{"15m0s+2m0s"}},
-		{"*/5 * * * *", time.Minute, 7 * time.Minute, nil},
-		{"5 * * * *", 0, 11 * time.Minute, nil},
-		{"5 * * * *", time.Hour, 11 * time.Minute, []string{"5m0s+6m0s"}},
+		{everyFive, 5*time.Minute + 30*time.Second, []string{"5m0s+30s"}},
+		{everyFive, 17 * time.Minute, []string{"15m0s+2m0s"}},
+		{leasesvc.Options{Schedule: "*/5 * * * *", RetryFor: time.Minute}, 7 * time.Minute, nil},
+		{leasesvc.Options{Schedule: "5 0 * * *"}, 64 * time.Minute, []string{"5m0s+59m0s"}},
+		{leasesvc.Options{Schedule: "5 0 * * *"}, 66 * time.Minute, nil},
+		{leasesvc.Options{Schedule: "5 0 * * *", CatchUp: 2 * time.Hour}, 66 * time.Minute, []string{"5m0s+1h1m0s"}},
+		{leasesvc.Options{Schedule: "5 0 * * *", CatchUp: -1}, 5*time.Minute + 30*time.Second, nil},
 	} {
-		t.Run(fmt.Sprint(c), func(t *testing.T) {
+		t.Run(fmt.Sprint(c.until), func(t *testing.T) {
 			withReplicas(t, func(r *replicas) {
-				r.start(leasesvc.Options{Schedule: c.schedule, RetryFor: c.retryFor}, when(r.during(4*time.Minute, c.until), reset), lasting(0))
+				r.start(c.options, when(r.during(4*time.Minute, c.until), reset), lasting(0))
 				r.wantRuns(c.until+time.Minute, c.want...)
-				r.wantHeard("too late", 1-len(c.want))
+				if overdue := r.get("report").Overdue; overdue != (c.want == nil && c.until > 6*time.Minute) {
+					r.Errorf("overdue is %v", overdue)
+				}
 			})
 		})
 	}
@@ -138,6 +128,7 @@ func TestEveryOutlastsABadlySetProxyOnceItHasBegun(t *testing.T) {
 	inWorld(t, func(w *world) {
 		client, _ := w.client(when(w.during(4*time.Minute+40*time.Second, 5*time.Minute+10*time.Second), decodeSlashes))
 		var heard errorLog
+		time.Sleep(time.Second)
 		ctx, cancel := context.WithTimeout(w.Context(), 6*time.Minute)
 		defer cancel()
 		err := client.Every(ctx, "team/report", leasesvc.Options{Schedule: "*/5 * * * *", OnError: heard.add}, lasting(0))
@@ -148,21 +139,47 @@ func TestEveryOutlastsABadlySetProxyOnceItHasBegun(t *testing.T) {
 	})
 }
 
-func TestATickThatComesDuringARunIsSkippedAloudByEachReplica(t *testing.T) {
+func TestATickThatComesDuringARunFollowsIt(t *testing.T) {
 	withReplicas(t, func(r *replicas) {
 		for range 2 {
 			r.start(leasesvc.Options{Schedule: "* * * * *"}, nil, lasting(91*time.Second))
 		}
-		r.wantRuns(3*time.Minute+50*time.Second, "1m0s+0s", "3m0s+0s")
-		r.wantHeard("had not ended", 1)
-		r.wantHeard("held", 1)
+		r.wantRuns(2*time.Minute+50*time.Second, "1m0s+0s", "2m0s+30s")
+		r.wantHeard("", 0)
 	})
 }
 
-func TestATickThatMayWaitRunsAfterTheOneBefore(t *testing.T) {
+func TestEveryDrainsAndItsSuccessorCatchesUp(t *testing.T) {
 	withReplicas(t, func(r *replicas) {
-		r.start(leasesvc.Options{Schedule: "* * * * *", Wait: 40 * time.Second}, nil, lasting(91*time.Second))
-		r.wantRuns(2*time.Minute+50*time.Second, "1m0s+0s", "2m0s+30s")
+		stop := r.start(everyFive, nil, lasting(15*time.Second))
+		r.wantRuns(5*time.Minute+time.Second, "5m0s+0s")
+		stop()
+		r.wantEnded("report", 1, "released")
+		time.Sleep(11*time.Minute - r.elapsed())
+		stop = r.start(everyFive, nil, lasting(time.Hour))
+		r.wantRuns(12*time.Minute, "10m0s+1m0s")
+		stop()
+		if r.wantEnded("report", 2, "failed"); r.elapsed() != 12*time.Minute+20*time.Second {
+			r.Errorf("the work was stopped at %v", r.elapsed())
+		}
+	})
+}
+
+func TestEverysWorkRidesOutTwoMinutesAndCanBeTriggered(t *testing.T) {
+	withReplicas(t, func(r *replicas) {
+		stop := r.start(leasesvc.Options{Schedule: "5 * * * *"}, when(r.during(5*time.Minute+4*time.Second, 7*time.Minute+4*time.Second), reset), lasting(3*time.Minute))
+		r.wantRuns(9*time.Minute, "5m0s+0s")
+		r.wantEnded("report", 1, "released")
+		must(r.direct.Trigger(r.Context(), "report", 1))
+		time.Sleep(4 * time.Minute)
+		if !r.wantEnded("report", 2, "released").Triggered {
+			r.Error("the second run was not the triggered one")
+		}
+		stop()
+		time.Sleep(time.Minute)
+		if _, err := r.direct.Trigger(r.Context(), "report", 2); errorOf(err).Reason != "no_host" {
+			r.Errorf("with no replica, the trigger gave %v", err)
+		}
 	})
 }
 
@@ -186,7 +203,7 @@ func TestEveryUsesATicksAttemptsAndThenAnAdminsRetry(t *testing.T) {
 
 func TestAReplicaStandsByForTheAttemptOfOneThatDies(t *testing.T) {
 	withReplicas(t, func(r *replicas) {
-		options := leasesvc.Options{Schedule: "5 * * * *", Attempts: 2, RetryFor: 10 * time.Second}
+		options := leasesvc.Options{Schedule: "5 * * * *", Attempts: 2, TTL: 30 * time.Second}
 		r.start(options, when(r.during(5*time.Minute+time.Second, time.Hour), reset), lasting(time.Hour))
 		r.start(options, func(x *exchange) reply { pause(x.Context(), 100*time.Millisecond); return x.pass() }, lasting(0))
 		r.wantRuns(6*time.Minute, "5m0s+0s", "5m0s+30s")
@@ -196,15 +213,16 @@ func TestAReplicaStandsByForTheAttemptOfOneThatDies(t *testing.T) {
 	})
 }
 
-func TestEveryKeepsItsOwnScheduleBesideAReplicaWithAnother(t *testing.T) {
+func TestReplicasFollowTheNewestScheduleWhileAnyHasIt(t *testing.T) {
 	withReplicas(t, func(r *replicas) {
 		must(r.direct.Expect(r.Context(), "report", leasesvc.ExpectOptions{Schedule: "@daily", Late: time.Hour, Failures: 3}))
-		stopOld := r.start(leasesvc.Options{Schedule: "2,6,9 * * * *"}, nil, lasting(0))
+		r.start(leasesvc.Options{Schedule: "32,39 5 * * *", Timezone: "Asia/Kolkata"}, nil, lasting(0))
 		time.Sleep(time.Second)
-		r.start(leasesvc.Options{Schedule: "33,38 5 * * *", Timezone: "Asia/Kolkata"}, nil, lasting(0))
-		r.wantRuns(7*time.Minute, "2m0s+0s", "3m0s+0s", "6m0s+0s")
-		stopOld()
-		r.wantRuns(10*time.Minute, "8m0s+0s")
+		stopNew := r.start(leasesvc.Options{Schedule: "3,6,8 * * * *"}, nil, lasting(0))
+		r.wantRuns(7*time.Minute, "3m0s+0s", "6m0s+0s")
+		r.wantHeard("following the schedule", 1)
+		stopNew()
+		r.wantRuns(10*time.Minute, "9m0s+0s")
 		if lease := r.get("report"); lease.Timezone != "Asia/Kolkata" || lease.Expect.LateMillis != 3_600_000 || lease.Expect.Failures != 3 {
 			r.Errorf("declared %s in %s with %+v", lease.Schedule, lease.Timezone, lease.Expect)
 		}
@@ -267,12 +285,5 @@ func TestEveryEndsAtOnceOnInputThatCannotWork(t *testing.T) {
 		}
 		_, err := w.direct.Get(w.Context(), "report")
 		wantErr(w, err, leasesvc.ErrNotFound) // nothing was declared
-
-		client, _ := w.client(func(x *exchange) reply {
-			answer := x.pass()
-			answer.response.Header = http.Header{"Content-Type": answer.response.Header["Content-Type"]}
-			return answer
-		})
-		wantText(w.T, client.Every(w.Context(), "report", everyFive, w.never), "Lease-Clock")
 	})
 }

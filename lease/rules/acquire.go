@@ -117,7 +117,7 @@ func (a *Acquire) obstacle(d *Draft, proof Proof, tick time.Time) *Refusal {
 	if refusal := d.refusePaused(tick); refusal != nil {
 		return refusal
 	}
-	if refusal := cmp.Or(d.refuseLine(a.Line, tick), d.refuseUntriggered(a.Triggered), d.refuseTick(tick)); refusal != nil {
+	if refusal := cmp.Or(a.refuseLine(d, tick), d.refuseUntriggered(a.Triggered), d.refuseTick(tick)); refusal != nil {
 		return refusal
 	}
 	// Preempting is for candidates alone, or the lease that it frees could go to another.

@@ -25,7 +25,7 @@ func RunTTL(s *schedule.Schedule, at time.Time) time.Duration {
 		tick := s.Meant(at)
 		outage = min(outage, s.Next(tick).Sub(tick))
 	}
-	return outage*3/2 + 5*RunRenewEvery
+	return (outage + 2*RunRenewEvery) * 3 / 2
 }
 
 // Start is a run that a host should begin now: a tick, or else the one that a Trigger asked for.

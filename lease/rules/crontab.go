@@ -38,96 +38,106 @@ type Plan struct {
 }
 
 // Plan is empty once the rows agree with the crontab. Those are the group's scheduled ones, and the ones AwaitedBy them.
-func (c *Crontab) Plan(fleet *Fleet, rows []Status) (p Plan) {
-	byName, inFile := map[string]Status{}, map[string]*Declare{}
+func (c *Crontab) Plan(group Status, rows []Status) (plan Plan) {
+	p := planner{group: group, name: c.Group, rows: map[string]Status{}, inFile: map[string]*Declare{}, replaced: map[string]bool{}}
 	for _, st := range rows {
-		byName[st.Name] = st
+		p.rows[st.Name] = st
 	}
 	var added []*Declare
 	for i := range c.Jobs {
 		job := &c.Jobs[i]
-		inFile[job.Name] = job
-		if st, known := byName[job.Name]; job.Schedule != nil && (!known || !c.declares(st)) {
+		p.inFile[job.Name] = job
+		if st := p.row(job.Name); job.Schedule != nil && !p.declared(st) {
 			added = append(added, job)
-		}
-	}
-	replaced := map[string]bool{}
-	for _, job := range c.Jobs {
-		if st, known := byName[job.Name]; known && st.Line != nil {
+		} else if st.Line != nil {
 			for _, name := range st.Line.oldSelves() {
-				replaced[name] = true
+				p.replaced[name] = true
 			}
 		}
 	}
-	var removed []Status
-	for _, st := range rows {
-		if inFile[st.Name] == nil && c.declares(st) && !replaced[st.Name] {
-			removed = append(removed, st)
-		}
-	}
-	oldSelves := pairEdits(added, removed)
+	p.oldSelves = pairEdits(added, slices.DeleteFunc(slices.Clone(rows), func(st Status) bool { return !p.removed(st) || p.replaced[st.Name] }))
 
 	for _, job := range c.Jobs {
-		st := byName[job.Name]
-		if job.Schedule == nil || st.Record != nil && st.unreadable != nil {
+		if job.Schedule == nil {
 			continue
 		}
-		job.Line.Group, job.Line.Generation = c.Group, fleet.Generation
-		if old, edited := oldSelves[job.Name]; edited {
-			job.Succeeds, job.Line.Waiting, job.Line.Replaces = old.Record, true, old.Name+"\n"
-			if old.Line != nil && old.Line.Waiting {
-				job.Line.Replaces += old.Line.Replaces
-			}
-			replaced[old.Name] = true
-			if job.Timezone == "" && fleet.hasZone(old.Timezone) {
-				job.Schedule = old.inLeaseZone(job.Schedule, "")
-			}
-		} else if st.Record != nil && st.Line != nil {
-			job.Line.Replaces, job.Line.Waiting, job.Line.WaitUntil = st.Line.Replaces, st.Line.Waiting, st.Line.WaitUntil
-		}
-		c.awaitOldSelves(&job, st.Now, byName, inFile)
-		// A zone that nobody chose lasts only while some host has it.
-		if job.Timezone == "" && st.Record != nil && st.Timezone != "" && !fleet.hasZone(st.Timezone) {
-			job.Timezone = job.Schedule.Zone()
-		}
-		if !job.isInForce(st) {
-			p.Declare = append(p.Declare, &job)
+		if p.complete(&job); !job.isInForce(p.row(job.Name)) {
+			plan.Declare = append(plan.Declare, &job)
 		}
 	}
+	generation := group.Fleet.Generation
 	for _, st := range rows {
-		job := inFile[st.Name]
-		if job == nil && c.declares(st) || job != nil && job.Schedule == nil && st.Line.InForce() {
-			p.Retire = append(p.Retire, &Retire{st.Name, Line{Group: c.Group, Generation: fleet.Generation}, replaced[st.Name], job != nil})
-			p.Rival = p.Rival || st.Line != nil && !st.Line.InForce() && st.Line.Generation == fleet.Generation
+		job := p.inFile[st.Name]
+		if kept := job != nil && job.Schedule == nil && st.Line.InForce(); kept || p.removed(st) {
+			plan.Retire = append(plan.Retire, &Retire{st.Name, Line{Group: c.Group, Generation: generation}, p.replaced[st.Name], kept})
+			plan.Rival = plan.Rival || st.Line != nil && !st.Line.InForce() && st.Line.Generation == generation
 		}
 	}
-	return p
+	return plan
 }
 
-// declares reports whether the group has declared the job, with a version or without.
-func (c *Crontab) declares(st Status) bool {
-	return st.Line.InForce() && st.Line.Group == c.Group || st.Expectation != nil && st.Expectation.Group == c.Group
+// A planner is one call of Plan. Its maps are by the names of jobs.
+type planner struct {
+	group  Status
+	name   string
+	rows   map[string]Status
+	inFile map[string]*Declare
+	// oldSelves has the new jobs that take another's place. Replaced has those others, also from earlier plans.
+	oldSelves map[string]Status
+	replaced  map[string]bool
+}
+
+func (p *planner) row(name string) Status {
+	if st, known := p.rows[name]; known {
+		return st
+	}
+	return Status{Record: &Record{Name: name}}
+}
+
+// declared reports whether the group has declared the job, with a version or without.
+func (p *planner) declared(st Status) bool {
+	return st.Line.InForce() && st.Line.Group == p.name || st.Expectation != nil && st.Expectation.Group == p.name
+}
+
+func (p *planner) removed(st Status) bool { return p.declared(st) && p.inFile[st.Name] == nil }
+
+// complete adds to a job what its line does not say.
+func (p *planner) complete(job *Declare) {
+	fleet, st, l := p.group.Fleet, p.row(job.Name), &job.Line
+	l.Group, l.Generation = p.name, fleet.Generation
+	if old, edited := p.oldSelves[job.Name]; edited {
+		job.Succeeds, l.Waiting, l.Replaces, p.replaced[old.Name] = old.Record, true, old.Name+"\n", true
+		if old.Line != nil && old.Line.Waiting {
+			l.Replaces += old.Line.Replaces
+		}
+		st = old
+	} else if st.Line != nil {
+		l.Replaces, l.Waiting, l.WaitUntil = st.Line.Replaces, st.Line.Waiting, st.Line.WaitUntil
+	}
+	p.awaitOldSelves(job)
+	// A zone that nobody chose lasts while some host has it.
+	if job.Timezone == "" && st.Timezone != "" {
+		if fleet.hasZone(st.Timezone) {
+			job.Schedule = st.inLeaseZone(job.Schedule, "")
+		} else {
+			job.Timezone = job.Schedule.Zone()
+		}
+	}
 }
 
 // awaitOldSelves keeps a job Waiting while one that it replaces may run. A daemon that reports no
 // version cannot be refused. It declares its jobs again at each poll, so a retirement must outlast that.
-func (c *Crontab) awaitOldSelves(job *Declare, now time.Time, rows map[string]Status, inFile map[string]*Declare) {
-	l := &job.Line
-	names, wasWaiting := l.oldSelves(), l.Waiting
+func (p *planner) awaitOldSelves(job *Declare) {
+	l, now := &job.Line, p.group.Now
+	names, wasWaiting := slices.DeleteFunc(l.oldSelves(), func(name string) bool { return p.inFile[name] != nil }), l.Waiting
 	l.Replaces, l.Waiting = "", now.Before(l.WaitUntil)
 	var follows []*Record
 	for _, name := range names[:min(len(names), replacedKept)] {
-		if inFile[name] != nil {
-			continue
-		}
-		l.Replaces += name + "\n"
-		old, known := rows[name]
-		if !known {
-			continue
-		}
-		follows = append(follows, old.Record)
-		if l.Waiting = l.Waiting || c.declares(old) || wasWaiting && old.open(); c.declares(old) && !old.Line.InForce() {
-			l.WaitUntil = old.Now.Add(steadyAfter)
+		old := p.row(name)
+		l.Replaces, follows = l.Replaces+name+"\n", append(follows, old.Record)
+		l.Waiting = l.Waiting || p.declared(old) || wasWaiting && old.open()
+		if p.declared(old) && !old.Line.InForce() {
+			l.WaitUntil = now.Add(steadyAfter)
 		}
 	}
 	if wasWaiting && !l.Waiting {
@@ -136,34 +146,40 @@ func (c *Crontab) awaitOldSelves(job *Declare, now time.Time, rows map[string]St
 }
 
 func (c *Declare) isInForce(st Status) bool {
-	if st.Record == nil || st.Line == nil || st.Expectation == nil {
-		return false
-	}
 	e := st.Expectation
-	return *st.Line == c.Line && st.Schedule == c.Schedule.String() && st.Timezone == cmp.Or(c.Timezone, st.Timezone) &&
-		e.Group == c.Line.Group && e.CatchUp == c.CatchUp && e.Late == cmp.Or(c.Line.Late, e.Late) && e.Failures == cmp.Or(c.Line.Failures, e.Failures)
+	return st.Line != nil && *st.Line == c.Line && st.Schedule == c.Schedule.String() && st.Timezone == cmp.Or(c.Timezone, st.Timezone) &&
+		e != nil && e.Group == c.Line.Group && e.CatchUp == c.CatchUp && e.Late == cmp.Or(c.Line.Late, e.Late) && e.Failures == cmp.Or(c.Line.Failures, e.Failures)
 }
 
-// pairEdits finds the job that each new one was before it was renamed or edited: one with the
-// same command, or else with two out of the same program, schedule and line number.
+// likenesses tell a renamed or edited line from a new one, the surest first. Of a job that was
+// declared with no version, only the schedule and perhaps the program are known.
+var likenesses = []func(same sameness) bool{
+	func(s sameness) bool { return s.command && s.schedule },
+	func(s sameness) bool { return s.command },
+	func(s sameness) bool { return s.program && s.schedule },
+	func(s sameness) bool { return s.number && (s.program || s.schedule) },
+	func(s sameness) bool { return s.unversioned && s.schedule },
+}
+
+type sameness struct{ command, program, schedule, number, unversioned bool }
+
+// pairEdits finds the job that each added one was before, if any. Among equals it goes by the file's order.
 func pairEdits(added []*Declare, removed []Status) map[string]Status {
 	oldSelves := map[string]Status{}
 	slices.SortStableFunc(removed, func(a, b Status) int { return lineOf(a).Number - lineOf(b).Number })
-	for _, same := range []struct{ command, program, schedule, number bool }{
-		{command: true, schedule: true}, {command: true}, {program: true, schedule: true}, {program: true, number: true}, {schedule: true, number: true},
-	} {
+	for _, alike := range likenesses {
 		for _, job := range added {
 			if _, paired := oldSelves[job.Name]; paired {
 				continue
 			}
-			spec := job.Schedule.String()
+			l, spec := &job.Line, job.Schedule.String()
 			i := slices.IndexFunc(removed, func(st Status) bool {
 				old := lineOf(st)
-				return (!same.command || old.Command == job.Line.Command) && (!same.program || old.Program == job.Line.Program) &&
-					(!same.schedule || st.Schedule == spec) && (!same.number || old.Number == job.Line.Number)
+				return alike(sameness{old.Command == l.Command, old.Program == l.Program, st.Schedule == spec, old.Number == l.Number, !old.InForce()})
 			})
 			if i >= 0 {
-				oldSelves[job.Name], removed = removed[i], slices.Delete(removed, i, i+1)
+				oldSelves[job.Name] = removed[i]
+				removed = slices.Delete(removed, i, i+1)
 			}
 		}
 	}

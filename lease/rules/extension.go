@@ -36,7 +36,7 @@ const (
 	tagJob         = 17 // paused tick, attended at, trigger waiting, trigger's epoch
 	tagTriggered   = 18 // epoch; one field for each such term
 	tagFleet       = 19 // current, generation, versions, undeclared
-	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since; one field for each
+	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since, differs until; one field for each
 )
 
 func (r *Record) extension() (b []byte) {

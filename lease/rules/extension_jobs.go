@@ -22,7 +22,7 @@ func (r *Record) appendJobFields(b []byte) []byte {
 		b = appendField(b, tagFleet, part{text: f.Current}, part{n: f.Generation}, part{text: strings.Join(f.versions, " ")}, part{text: strings.Join(f.Undeclared, " ")})
 		for _, h := range f.Hosts {
 			b = appendField(b, tagHost, part{text: h.Name}, part{text: h.Instance}, part{text: string(h.State)}, part{text: h.Version},
-				part{text: h.Fault}, part{text: h.Zone}, timePart(h.SeenAt), timePart(h.since), timePart(h.differsSince))
+				part{text: h.Fault}, part{text: h.Zone}, timePart(h.SeenAt), timePart(h.since), timePart(h.differsSince), timePart(h.differsUntil))
 		}
 	}
 	return b
@@ -46,7 +46,7 @@ func (r *Record) readJobField(tag protowire.Number, p parts) error {
 	case tag == tagHost && r.Fleet != nil:
 		r.Fleet.Hosts = append(r.Fleet.Hosts, Host{
 			Name: p[0].text, Instance: p[1].text, State: HostState(p[2].text), Version: p[3].text, Fault: p[4].text, Zone: p[5].text,
-			SeenAt: p[6].time(), since: p[7].time(), differsSince: p[8].time(),
+			SeenAt: p[6].time(), since: p[7].time(), differsSince: p[8].time(), differsUntil: p[9].time(),
 		})
 	default:
 		return errDamaged

@@ -68,8 +68,9 @@ type Host struct {
 	SeenAt time.Time
 
 	// since is the start of its reports without a gap.
-	since        time.Time
-	differsSince time.Time
+	since time.Time
+	// It had another version than the current one between these, and was not yet draining.
+	differsSince, differsUntil time.Time
 }
 
 // StateAt is State, or HostSilent.
@@ -130,8 +131,8 @@ func (f *Fleet) admit(h Host, now time.Time) bool {
 	f.Hosts = slices.DeleteFunc(f.Hosts, func(old Host) bool {
 		state := old.StateAt(now)
 		replaced := old.Instance == h.Instance || old.Name == h.Name && !old.SeenAt.After(h.since) && (state == HostStopped || state == HostSilent)
-		if replaced && old.Version == h.Version && now.Sub(old.SeenAt) < patience && !old.differsSince.IsZero() {
-			h.differsSince = earlier(old.differsSince, cmp.Or(h.differsSince, now))
+		if replaced && old.Version == h.Version && now.Sub(old.differsUntil) < patience && (h.differsSince.IsZero() || old.differsSince.Before(h.differsSince)) {
+			h.differsSince, h.differsUntil = old.differsSince, old.differsUntil
 		}
 		// One that fell silent with the current version stays until fallBack has seen it.
 		awaited := old.Instance != h.Instance && state == HostSilent && old.Version == f.Current && h.Version != f.Current
@@ -196,9 +197,9 @@ func (f *Fleet) noteDifferences(now time.Time) {
 	for i := range f.Hosts {
 		switch h := &f.Hosts[i]; {
 		case h.Version == f.Current:
-			h.differsSince = time.Time{}
-		case h.differsSince.IsZero() && h.State == HostRunning:
-			h.differsSince = now
+			h.differsSince, h.differsUntil = time.Time{}, time.Time{}
+		case h.State == HostRunning:
+			h.differsSince, h.differsUntil = cmp.Or(h.differsSince, now), h.SeenAt
 		}
 	}
 }
@@ -212,10 +213,9 @@ func (r *Record) FleetTrouble() string {
 	var differing []string
 	for _, h := range r.Fleet.Hosts {
 		switch {
-		case r.WrittenAt.Sub(h.SeenAt) >= patience:
-		case h.Fault != "":
+		case h.Fault != "" && r.WrittenAt.Sub(h.SeenAt) < patience:
 			return h.Name + ": " + h.Fault
-		case h.State != HostDraining && !h.differsSince.IsZero() && h.SeenAt.Sub(h.differsSince) >= patience:
+		case h.differsUntil.Sub(h.differsSince) >= patience && r.WrittenAt.Sub(h.differsUntil) < patience:
 			differing = append(differing, h.Name)
 		}
 	}

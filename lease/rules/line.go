@@ -120,19 +120,17 @@ func (r *Retire) apply(d *Draft) *Refusal {
 	return nil
 }
 
-// refuseLine keeps a host from running a line that is not the current crontab's,
-// and a tick from a pause or from before the line was declared.
-func (d *Draft) refuseLine(digest string, tick time.Time) *Refusal {
+// refuseLine keeps a host from running a line that is not the current crontab's, or a tick from a
+// pause. A host that has woken by another zone than the lease's is told of the lease's ticks by Due.
+func (a *Acquire) refuseLine(d *Draft, tick time.Time) *Refusal {
 	switch {
-	case digest == "":
-	case d.Line == nil || d.Line.Digest != digest:
+	case a.Line == "":
+	case d.Line == nil || d.Line.Digest != a.Line || !a.Tick.IsZero() && !a.Tick.Equal(tick):
 		return d.refuseTaken(CauseOutdated)
 	case d.Line.Waiting:
 		return d.refuseTaken(CauseReplacing)
 	case tick.After(d.lastTick.at) && !tick.After(d.pausedTick):
 		return d.refuseTaken(CausePaused)
-	case tick.After(d.lastTick.at) && d.Expectation != nil && tick.Before(d.Expectation.Since):
-		return d.refuseTaken(CauseOutdated)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ var tickTakenDetail = map[Cause]string{
 	CauseRunning:    "This tick's last attempt is running. Skip it.",
 	CauseFailed:     "This tick has failed, and has no attempt left. Skip it.",
 	CausePaused:     "The lease is paused. Skip this tick.",
-	CauseOutdated:   "The group's current crontab did not have this line at that tick. Skip it.",
+	CauseOutdated:   "The group's current crontab does not have this line, or not at this time. Skip it.",
 	CauseReplacing:  "The job that this line replaces may still run. Skip it; the tick is caught up afterwards.",
 	CauseNoTrigger:  "No triggered run waits. Skip it.",
 }

@@ -54,30 +54,26 @@ func TestDeclarationsSettleAfterAnOutageAndARollout(t *testing.T) {
 		w.wantSchedules(map[string]string{"g/old": "@weekly"})
 
 		w.start(named("new", "@weekly job"), 0)
-		w.until(at("00:02:00"))
-		w.wantSchedules(map[string]string{"g/old": "@weekly", "g/new": "@weekly"})
-		old.stop()
-		w.until(at("00:12:00"))
+		w.until(at("00:01:31"))
 		w.wantSchedules(map[string]string{"g/old": "", "g/new": "@weekly"})
+		w.until(at("00:09:00"))
+		w.wantSchedules(map[string]string{"g/old": "", "g/new": "@weekly"})
+		old.wantLogged("current crontab is another", 1)
 	})
 }
 
-func TestAJobThatAnOlderFileRetiresComesBackWithItsSettings(t *testing.T) {
+func TestACommentsSettingsHoldUntilTheyAreRemoved(t *testing.T) {
 	inWorld(t, func(w *world) {
-		kept := named("kept", "@weekly job")
-		h := w.start(kept+named("new", "@weekly job"), 0)
+		h := w.start(named("job --late 1h --failures 3 --catch-up 5m", "@weekly job"), 0)
 		w.until(at("00:00:01"))
-		must(w.admin.Expect(w.Context(), "g/new", leasesvc.ExpectOptions{Schedule: "@weekly", Late: time.Hour, Failures: 3}))
-		w.until(at("00:10:35"))
-		h.wantLogged("retired elsewhere", 0)
-		w.start(kept, 0)
-		w.until(at("00:10:36"))
-		w.wantSchedules(map[string]string{"g/new": ""})
-		w.until(at("00:11:00"))
-		if got, want := *w.get("g/new").Expect, (leasesvc.Expectation{LateMillis: 3600_000, Failures: 3, Group: "g"}); got != want {
-			w.Errorf("the job expects %+v, want %+v", got, want)
+		if l := w.get("g/job"); l.Expect.LateMillis != 3600_000 || l.Expect.Failures != 3 || l.CatchUpMillis != 300_000 || *l.Line != (leasesvc.Line{Number: 2, Program: "job"}) {
+			w.Errorf("declared %+v, %+v, %+v", l, l.Expect, l.Line)
 		}
-		h.wantLogged("retired elsewhere", 1)
+		h.write(named("job", "@weekly job"))
+		w.until(at("00:00:05"))
+		if l := w.get("g/job"); l.Expect.LateMillis != 120_000 || l.Expect.Failures != 1 || l.CatchUpMillis != 3600_000 {
+			w.Errorf("declared %+v, %+v", l, l.Expect)
+		}
 	})
 }
 
@@ -103,7 +99,7 @@ func TestARetriedTickStartsOnceWithinFifteenSeconds(t *testing.T) {
 
 func TestAMissedTickCanBeRetried(t *testing.T) {
 	inWorld(t, func(w *world) {
-		content := named("job", "1 0 * * * job")
+		content := named("job --catch-up 0", "1 0 * * * job")
 		h := w.start(content, 0)
 		w.until(at("00:00:30"))
 		h.stop()

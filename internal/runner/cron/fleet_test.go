@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 )
 
 // A fleetJob has its ticks as a rule of its own, so that the test does not rest on the code that it checks.
@@ -56,6 +58,9 @@ func TestThreeHostsRunEachOfAThousandTicksOnce(t *testing.T) {
 				}
 			}
 			w.passRoughNight(content, night.from, night.minutes)
+			for i := range jobs { // or the next night would begin by catching up
+				must(w.admin.Expect(w.Context(), fmt.Sprint("g/", i), leasesvc.ExpectOptions{None: true}))
+			}
 		}
 
 		total, late, winners := 0, 0, map[*host]bool{}
@@ -74,8 +79,8 @@ func TestThreeHostsRunEachOfAThousandTicksOnce(t *testing.T) {
 				}
 			}
 		}
-		// Only the ticks that fell in an outage may be late.
-		if len(want) != 20 || total < 1000 || late == 0 || late > 2*len(jobs) || len(winners) != 8 {
+		// Only the ticks that fell in an outage, or followed the kill, may be late.
+		if len(want) != 20 || total < 1000 || late == 0 || late > 4*len(jobs) || len(winners) != 8 {
 			w.Errorf("%d jobs ran %d ticks on %d hosts, %d of them late", len(want), total, len(winners), late)
 		}
 	})
@@ -127,14 +132,18 @@ func TestHostsInTwoZonesRunAJobOnceAndALoneOneTakesItAlong(t *testing.T) {
 		content := named("job", "45 0,1 * * * job")
 		first := w.start(content, 0)
 		w.until(at("00:01:00"))
-		w.startIn("Atlantic/Cape_Verde", content, 0) // an hour behind
+		second := w.startIn("Atlantic/Cape_Verde", content, 0) // an hour behind
 		w.until(at("02:46:00"))
 		w.wantTicks("g/job", "00:45 01:45")
 		if zone := w.get("g/job").Timezone; zone != "UTC" {
 			w.Errorf("the zone became %s", zone)
 		}
 		first.stop()
-		w.until(at("02:46:00").Add(24 * time.Hour))
+		second.stop()
+		// A day on, the first host is forgotten.
+		w.until(at("00:30:00").Add(48 * time.Hour))
+		w.startIn("Atlantic/Cape_Verde", content, 0)
+		w.until(at("02:46:00").Add(48 * time.Hour))
 		w.wantTicks("g/job", "00:45 01:45 01:45 02:45")
 	})
 }

@@ -44,7 +44,7 @@ func TestAFaultOrAMissingFileLeavesTheOldOneInForceLoudly(t *testing.T) {
 		w.until(at("00:00:40"))
 		h.write(named("new", "*/4 * * * * job") + "61 * * * * job\n")
 		w.until(at("00:07:30"))
-		h.wantLogged("line 3: minute", 2)
+		h.wantLogged(`error="line 3: minute`, 2)
 		h.content.Store(nil)
 		w.until(at("00:08:30"))
 		h.wantLogged("cannot read", 1)
@@ -65,7 +65,7 @@ func TestAFileThatTheHostRefusedIsLoadedOnceTheHostCanRunIt(t *testing.T) {
 		h.lacksUser.Store(false)
 		w.until(at("00:03:30"))
 		w.wantTicks("g/new", "00:03")
-		h.wantLogged("unknown user", 1)
+		h.wantLogged(`error="unknown user`, 1)
 		h.wantLogged("loaded the crontab", 2)
 	})
 }

@@ -3,12 +3,14 @@ package cron
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,8 +21,12 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
-	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
 	"github.com/leasesvc/leasesvc/internal/runner/crontab"
+	"github.com/leasesvc/leasesvc/internal/server/alerts"
+	"github.com/leasesvc/leasesvc/internal/server/app"
+	"github.com/leasesvc/leasesvc/internal/server/store"
+	"github.com/leasesvc/leasesvc/internal/server/store/sqlite"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // A world is the real service and real daemons on a fake clock, which begins at
@@ -28,9 +34,9 @@ import (
 // is "sleep" and a duration, or "fail", which fails at its first attempt.
 type world struct {
 	*testing.T
-	handler http.Handler
-	admin   *leasesvc.Client
-	down    atomic.Bool
+	app   *app.App
+	admin *leasesvc.Client
+	down  atomic.Bool
 	// databaseSkew is added to the time that the service tells.
 	databaseSkew atomic.Int64
 	// tellsNoTime drops the header with the time, as a proxy may.
@@ -40,6 +46,10 @@ type world struct {
 	runs    []run
 	running map[string]bool
 	dice    *rand.Rand
+	started []*host
+	alerts  []alert
+	// perform, if set, takes the place of the commands.
+	perform func(ctx context.Context, h *host, start Start) error
 }
 
 // A run is one start of a job's command.
@@ -53,10 +63,72 @@ type run struct {
 func inWorld(t *testing.T, test func(w *world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, handler: leasesvctest.NewHandler(t), running: map[string]bool{}, dice: rand.New(rand.NewPCG(1, 2))}
+		w := &world{T: t, running: map[string]bool{}, dice: rand.New(rand.NewPCG(1, 2))}
+		db := must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"), true))
+		must(db.AddTarget(t.Context(), alerts.Target{Name: "all", Format: alerts.Slack, URL: "http://localhost:1"}))
+		w.app = app.New(alertTap{db, w}, app.Config{NoAuth: true, NoBackground: true})
+		t.Cleanup(w.app.Close)
 		w.admin = (&host{world: w}).newClient()
 		test(w)
 	})
+}
+
+type alert struct {
+	alerts.Message
+	at time.Time
+}
+
+// An alertTap keeps the alerts for the test, so that none is sent.
+type alertTap struct {
+	store.Store
+	world *world
+}
+
+func (tap alertTap) CommitSweep(ctx context.Context, sweep alerts.Sweep) (bool, error) {
+	messages := sweep.Messages
+	sweep.Messages = nil
+	landed, err := tap.Store.CommitSweep(ctx, sweep)
+	tap.world.mu.Lock()
+	defer tap.world.mu.Unlock()
+	for _, m := range messages {
+		if landed {
+			tap.world.alerts = append(tap.world.alerts, alert{m, time.Now()})
+		}
+	}
+	return landed, err
+}
+
+// sweep looks for alerts at that pace, until the test ends.
+func (w *world) sweep(every time.Duration) {
+	var sweeper sync.WaitGroup
+	w.Cleanup(sweeper.Wait)
+	sweeper.Go(func() {
+		for ctx := w.Context(); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(every):
+			}
+			if !w.down.Load() {
+				_ = w.app.Sweep(ctx) // it fails only as the test ends
+			}
+		}
+	})
+}
+
+// wantAlerts takes the alerts since the last call, such as "g/job overdue, g/job recovered", and returns their texts.
+func (w *world) wantAlerts(want string) (texts string) {
+	w.Helper()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var got []string
+	for _, a := range w.alerts {
+		got, texts = append(got, a.Lease+" "+strings.TrimPrefix(string(a.Type), "lease.")), texts+a.Body+"\n"
+	}
+	if w.alerts = nil; strings.Join(got, ", ") != want {
+		w.Errorf("at %v the alerts are %q, want %q:\n%s", time.Now(), got, want, texts)
+	}
+	return texts
 }
 
 func must[T any](value T, err error) T {
@@ -104,7 +176,16 @@ type host struct {
 	lacksUser atomic.Bool
 	content   atomic.Pointer[string]
 	hup       chan os.Signal
-	stop      func()
+	name      string
+	// draining ends at the first signal, and running at the second.
+	draining, running context.Context
+	term, stopJobs    context.CancelFunc
+	// drained is what Drain ends.
+	drained    context.Context
+	endDrained context.CancelFunc
+	daemon     sync.WaitGroup
+	// refusal is why the daemon would not start.
+	refusal error
 
 	mu  sync.Mutex
 	log strings.Builder
@@ -116,30 +197,54 @@ func (w *world) start(content string, skew time.Duration) *host {
 
 // startIn starts a daemon on a host with that zone.
 func (w *world) startIn(zone, content string, skew time.Duration) *host {
-	h := &host{world: w, hup: make(chan os.Signal, 1)}
+	return w.startOn(fmt.Sprint("host-", len(w.started)+1), zone, content, skew)
+}
+
+func (w *world) startOn(name, zone, content string, skew time.Duration) *host {
+	h := &host{world: w, name: name, hup: make(chan os.Signal, 1)}
 	h.client = h.newClient()
 	h.skew.Store(int64(skew))
 	h.write(content)
-	ctx, cancel := context.WithCancel(w.Context())
-	var daemon sync.WaitGroup
-	daemon.Go(func() {
-		if err := Run(ctx, Config{
-			Group: "g", Client: h.client, Launcher: h, Log: slog.New(slog.NewTextHandler(h, nil)),
-			Read: h.read, Reload: h.hup, RetryFor: DefaultRetryFor, HostClock: h.now,
-			Parse: func(content string) (*crontab.File, error) {
-				return crontab.Parse(content, crontab.Options{Group: "g", HostZone: func() (string, error) { return zone, nil }})
-			},
-		}); err != nil {
-			w.Error(err)
+	h.running, h.stopJobs = context.WithCancel(w.Context())
+	h.draining, h.term = context.WithCancel(h.running)
+	h.drained, h.endDrained = context.WithCancel(h.running)
+	h.daemon.Go(func() {
+		h.refusal = Run(h.draining, h.running, Config{
+			Group: "g", Host: name, Client: h.client, Launcher: h, Log: slog.New(slog.NewTextHandler(h, nil)),
+			Read: h.read, Reload: h.hup, RetryFor: DefaultRetryFor, CatchUp: rules.DefaultCatchUp, HostClock: h.now,
+			Parse: func(content string) (*crontab.File, error) { return parseIn(zone, content) },
+		})
+		if h.refusal != nil && !strings.Contains(content, "typo") {
+			w.Error(h.refusal)
 		}
 	})
-	h.stop = func() {
-		cancel()
-		daemon.Wait()
-	}
 	w.Cleanup(h.stop)
+	w.started = append(w.started, h)
 	return h
 }
+
+func parseIn(zone, content string) (*crontab.File, error) {
+	return crontab.Parse(content, crontab.Options{Group: "g", HostZone: func() (string, error) { return zone, nil }, ParseRun: parseRun})
+}
+
+// parseRun knows only a line that calls `run` with a name and no flags.
+func parseRun(words []string) (crontab.RunLine, error) {
+	return crontab.RunLine{Args: slices.DeleteFunc(slices.Clone(words), func(w string) bool { return w == "--" }), Given: func(string) bool { return false }}, nil
+}
+
+// stop sends two signals, and waits.
+func (h *host) stop() {
+	h.stopJobs()
+	h.daemon.Wait()
+}
+
+// drain sends one signal, and waits.
+func (h *host) drain() {
+	h.term()
+	h.daemon.Wait()
+}
+
+func (h *host) Drain() { h.endDrained() }
 
 func (h *host) now() time.Time { return time.Now().Add(time.Duration(h.skew.Load())) }
 
@@ -160,7 +265,7 @@ func (h *host) reloadNow(content string) {
 // kill leaves the host's terms to expire.
 func (h *host) kill() {
 	h.cutOff.Store(true)
-	go h.stop()
+	h.stopJobs()
 }
 
 func (h *host) Write(line []byte) (int, error) {
@@ -193,7 +298,7 @@ func (h *host) RoundTrip(r *http.Request) (*http.Response, error) {
 	request := httptest.NewRequestWithContext(r.Context(), r.Method, r.URL.String(), body)
 	request.Header = r.Header
 	recorder := httptest.NewRecorder()
-	h.world.handler.ServeHTTP(recorder, request)
+	h.world.app.ServeHTTP(recorder, request)
 	response := recorder.Result()
 	if told, err := time.Parse(time.RFC3339, response.Header.Get("Lease-Clock")); err == nil {
 		response.Header.Set("Lease-Clock", told.Add(time.Duration(h.world.databaseSkew.Load())).Format(time.RFC3339Nano))
@@ -221,13 +326,27 @@ func (h *host) Launch(ctx context.Context, start Start) {
 	delay := time.Duration(1+w.dice.IntN(50)) * time.Millisecond // so that each host wins some ticks
 	w.mu.Unlock()
 	time.Sleep(delay)
-	options := leasesvc.Options{Tick: start.Tick, RetryFor: start.RetryFor}
+	options := leasesvc.Options{
+		Holder: h.name, Tick: start.Tick, Triggered: start.Triggered, Line: start.Job.Digest(), RetryFor: start.RetryFor,
+		TTL: rules.RunTTL(start.Job.Schedule, time.Now()), RenewEvery: rules.RunRenewEvery,
+	}
 	if start.OnSchedule() {
 		options.Schedule = start.Job.Schedule.String()
 		options.Timezone, options.DefaultTimezone = start.Job.Zones()
 	}
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	stillWanted := context.AfterFunc(h.drained, giveUp)
+	defer stillWanted()
 	err := h.client.Do(ctx, start.Job.Name, options, func(ctx context.Context, term *leasesvc.Term) error {
-		return h.work(ctx, Start{Job: start.Job, Tick: term.Tick()}, term.Attempt())
+		if !stillWanted() {
+			term.SetResult(leasesvc.Result{Unstarted: true})
+			return nil
+		}
+		if start.Tick = term.Tick(); w.perform != nil {
+			return w.perform(ctx, h, start)
+		}
+		return h.work(ctx, start, term.Attempt())
 	})
 	if errors.Is(err, leasesvc.ErrInvalid) {
 		w.Errorf("the service refused %+v: %v", start, err)
@@ -245,7 +364,9 @@ func (h *host) work(ctx context.Context, start Start, attempt int) (err error) {
 	index := len(w.runs) - 1
 	w.mu.Unlock()
 
-	lasts, _ := time.ParseDuration(strings.TrimPrefix(start.Job.Command, "sleep "))
+	var span string
+	_, _ = fmt.Sscanf(start.Job.Command, "sleep %s", &span)
+	lasts, _ := time.ParseDuration(span)
 	select {
 	case <-ctx.Done():
 	case <-time.After(max(lasts, time.Millisecond)):
