@@ -25,6 +25,8 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 		"GET /leases": keys.Read, "GET /metrics": keys.Read, "GET /ui": keys.Read, "GET /ui/leases/{name}": keys.Read,
 		"POST /leases/{name}/expect": keys.Campaign, "POST /leases/{name}/output": keys.Campaign, "GET /leases/{name}/output": keys.Campaign,
 		"POST /leases/{name}/pause": keys.Admin, "POST /leases/{name}/resume": keys.Admin, "POST /leases/{name}/retry": keys.Admin,
+		"POST /leases/{name}/trigger": keys.Admin, "POST /leases/{name}/attend": keys.Campaign,
+		"POST /groups/{group}/report": keys.Campaign, "GET /groups/{group}": keys.Read,
 		"POST /sweep": keys.Campaign, "POST /leases/{name}/end-grace": keys.Admin,
 		"POST /ui/leases/{name}/revoke": keys.Admin,
 		"POST /ui/leases/{name}/pause":  keys.Admin, "POST /ui/leases/{name}/resume": keys.Admin, "POST /ui/leases/{name}/retry": keys.Admin,
@@ -45,7 +47,7 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 			if !listed {
 				t.Errorf("%s %s is not in this test", rt.method, rt.pattern)
 			}
-			line := rt.method + " " + strings.Replace(rt.pattern, "{name}", "team%2Fclassified", 1)
+			line := rt.method + " " + strings.NewReplacer("{name}", "team%2Fclassified", "/groups/{group}", "/groups/team").Replace(rt.pattern)
 			try := func(key string, want int) {
 				got := s.do(line, "", key).lacks(strings.TrimPrefix(by[keys.Admin], "Authorization: Bearer "), secret)
 				if refused := got.status == 401 || got.status == 403; refused && got.status != want || !refused && want != 0 {
@@ -62,7 +64,7 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 			try(by[keys.Read], when(role == keys.Campaign || role == keys.Admin, 403))
 			try(by[keys.Campaign], when(role == keys.Admin, 403))
 			try(by[keys.Admin], 0)
-			try(foreign, when(strings.Contains(rt.pattern, "{name}"), 403))
+			try(foreign, when(strings.Contains(line, "/team"), 403))
 		}
 
 		for _, line := range []string{"GET /leases", "GET /leases?prefix=te", "GET /leases?prefix=team/c", "GET /metrics"} {

@@ -29,7 +29,7 @@ func TestJobsThatEndTogetherAllKeepTheirOutputThoughCommitsAreSlow(t *testing.T)
 				name := fmt.Sprint("job-", i)
 				_, err := one.Acquire(t.Context(), ask(name, "host", 0))
 				if err == nil {
-					err = one.SaveOutput(t.Context(), name, "host", name, false)
+					err = one.SaveOutput(t.Context(), name, "host", name, false, false)
 				}
 				if err != nil {
 					t.Errorf("%s: %v", name, err)
@@ -51,10 +51,26 @@ func TestAnOutputWhoseCommitFailsIsAFault(t *testing.T) {
 		one.take("job", "host")
 		thaw := one.freeze()
 		saved := start(func() (rules.Status, error) {
-			return rules.Status{}, one.SaveOutput(t.Context(), "job", "host", "text", false)
+			return rules.Status{}, one.SaveOutput(t.Context(), "job", "host", "text", false, false)
 		})
 		one.down.Store(true)
 		thaw()
 		expect(t, (<-saved).Err, lease.ErrUnavailable.Error())
+	})
+}
+
+func TestAPartialOutputThatComesAfterTheReleaseIsDropped(t *testing.T) {
+	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
+		one.take("job", "host")
+		save := func(text string, partial bool) string {
+			err := one.SaveOutput(t.Context(), "job", "host", text, false, partial)
+			o, _ := one.Output(t.Context(), "job", 0)
+			return fmt.Sprint(o.Text, " ", err)
+		}
+		during := save("half", true)
+		_, _ = one.Release(t.Context(), rules.Release{Name: "job", Secret: "host"})
+		if got := fmt.Sprint(during, ", ", save("whole", false), ", ", save("half", true)); got != "half <nil>, whole <nil>, whole <nil>" {
+			t.Error(got)
+		}
 	})
 }

@@ -115,7 +115,7 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 	value := "\n" + markup("value") + "\n" + strings.Repeat("W", 300)
 	s := newSite(t)
 	secret := s.acquire(rules.Acquire{Name: name, Holder: markup("past"), Key: markup("key")})
-	must(t, s.service.SaveOutput(t.Context(), name, secret, value+"\x1b[31mred\x1b[0m\a\u202e", false))
+	must(t, s.service.SaveOutput(t.Context(), name, secret, value+"\x1b[31mred\x1b[0m\a\u202e", false, false))
 	s.release(name, secret, 1, markup("note"))
 	s.acquire(rules.Acquire{Name: name, Holder: markup("holder"), Value: &value})
 	s.enqueue(name, markup("candidate"))

@@ -148,7 +148,7 @@ func (s *site) runTick(name, holder string, lasts time.Duration, exitCode int, o
 	secret := s.acquire(rules.Acquire{Name: name, Holder: holder, Tick: time.Now().Truncate(time.Minute), TTL: 24 * time.Hour})
 	time.Sleep(lasts)
 	if output != "" {
-		must(s.t, s.service.SaveOutput(s.t.Context(), name, secret, output, false))
+		must(s.t, s.service.SaveOutput(s.t.Context(), name, secret, output, false, false))
 	}
 	s.release(name, secret, exitCode, "")
 }
