@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ type runLine struct {
 	conn         connection
 	verbose      bool
 	skipExitCode int
+	drainFD      int
 
 	cmd *cobra.Command
 	// args are the words that are not flags: the lease's name, then the command.
@@ -88,7 +90,19 @@ The exit code is the command's own, or:
 	durationFlag(r.cmd, &health.Start, "health-start", "ignore failed health checks for this long, or until one has passed")
 	parsedFlag(r.cmd, &r.skipExitCode, values.ExitCode, "skip-exit-code", "exit with this `CODE` after any kind of skip")
 	flags.BoolVarP(&r.verbose, "verbose", "v", false, "report skips and retries, also when not on a terminal")
+	r.addDaemonFlags()
 	return r
+}
+
+// addDaemonFlags defines the flags that only `cron run` gives.
+func (r *runLine) addDaemonFlags() {
+	flags := r.cmd.Flags()
+	flags.StringVar(&r.spec.Options.Line, "line", "", "run only if the group's current crontab has the line with this `DIGEST`")
+	flags.BoolVar(&r.spec.Options.Triggered, "triggered", false, "ask for the run that a trigger has called for, in place of a tick")
+	parsedFlag(r.cmd, &r.drainFD, values.IntegerIn(3, math.MaxInt32), "drain-fd", "skip the run if this inherited pipe ends before the work has begun")
+	for _, name := range []string{"line", "triggered", "drain-fd"} {
+		flags.Lookup(name).Hidden = true
+	}
 }
 
 // parseRunFlags reads and checks flags of `run` that stand somewhere else, such
@@ -123,7 +137,7 @@ func (r *runLine) check() error {
 	if err := refuseBlankFlags(r.cmd); err != nil {
 		return err
 	}
-	for _, flag := range []string{"schedule", "tick", "wait"} {
+	for _, flag := range []string{"schedule", "tick", "wait", "line", "triggered", "drain-fd"} {
 		if r.spec.Standby && r.given(flag) {
 			return usageError(fmt.Errorf("--standby waits for ever and has no tick, so it cannot be combined with --%s", flag))
 		}
@@ -142,6 +156,13 @@ func (r *runLine) run(ctx context.Context, report job.Reporter) (*job.Ending, er
 	}
 	if err := fillZone(r.spec.Options.Schedule, r.spec.Options.Timezone, &r.spec.Options.DefaultTimezone); err != nil {
 		return nil, err
+	}
+	if r.given("drain-fd") {
+		pipe, err := inheritedPipe(r.drainFD)
+		if err != nil {
+			return nil, usageError(fmt.Errorf("--drain-fd: %w", err))
+		}
+		r.spec.Drain = pipe
 	}
 	r.spec.Options.RetryFor = r.conn.retryFor
 	client, err := r.conn.open()

@@ -88,6 +88,8 @@ func (r *runReport) concludeUnstarted(err error) error {
 		return r.exit(got.Code(), notStarted(err))
 	}
 	switch {
+	case errors.Is(err, job.ErrDrained):
+		return r.skip(0, false, "")
 	case errors.Is(err, leasesvc.ErrTickTaken):
 		return r.skip(0, r.chatty() || datedInFuture(refusal), whyTaken(refusal))
 	case errors.Is(err, leasesvc.ErrDone):

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -34,6 +35,9 @@ type Spec struct {
 	Options leasesvc.Options
 	// Standby waits for ever, and queues again after a loss, or when the command is unwell.
 	Standby bool
+	// Drain, if set, is read to its end. A job whose work has not begun by then
+	// gives up with [ErrDrained], and any other goes on.
+	Drain io.Reader
 
 	// Command is a program and its arguments. Line takes its place, and is run
 	// by the user's shell.
@@ -78,6 +82,8 @@ type job struct {
 
 	command, healthCommand program
 	stops                  chan os.Signal
+	// drainOrBegin lets only the first of a drain and the work's beginning count.
+	drainOrBegin sync.Once
 
 	// ending is nil until the command has run under the latest term.
 	ending *Ending
@@ -100,6 +106,8 @@ func Run(ctx context.Context, client *leasesvc.Client, spec Spec, report Reporte
 	ctx, stop := UntilSignal(ctx) // first, or a signal could be caught and not end the wait
 	defer stop()
 	supervise.Notify(j.stops)
+	ctx, stopDrain := j.untilDrained(ctx)
+	defer stopDrain()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the renewals
 
 	debug.SetGCPercent(25) // little is live, and a standby may hold its memory for months

@@ -27,6 +27,7 @@ var (
 // was not started.
 func (j *job) work(ctx context.Context, term *leasesvc.Term) error {
 	j.ending = nil
+	j.ignoreDrain()
 	// Only those that come from now on are meant for this command.
 	messages := make(chan os.Signal, 8)
 	supervise.NotifyMessages(messages)
