@@ -5,15 +5,21 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // guardName leaves out the program's name, so that killing that by name spares the guard.
 const guardName = "lease-guard"
+
+// lookEvery is how often descendants that outlive the command are looked at. No
+// signal tells of one that leaves the session, or of the end of a grandchild.
+const lookEvery = 200 * time.Millisecond
 
 // Any program that imports this package can be its own guard. Taking over here
 // also spares the guard the time and memory of initialising the rest of it.
@@ -33,6 +39,9 @@ type guard struct {
 	group    int // the command's process group
 	ownGroup bool
 	killing  bool
+	// sessionBusy says that the command has exited, and that its session was not empty at the last look.
+	sessionBusy bool
+	looks       <-chan time.Time // nil unless the session is being watched
 }
 
 // runGuard runs the command in the given process group, or for 0 in a new one,
@@ -128,6 +137,8 @@ func (g *guard) watch(childEnded <-chan os.Signal) {
 			if g.reap() {
 				return
 			}
+		case <-g.looks:
+			g.look()
 		case <-expired:
 			g.killing = true
 		case m, open := <-orders:
@@ -148,9 +159,22 @@ func (g *guard) watch(childEnded <-chan os.Signal) {
 	g.killAll()
 }
 
+// look reports the session empty only when two looks in a row find it so, since
+// one can miss a process that forks and exits.
+func (g *guard) look() {
+	wasBusy := g.sessionBusy
+	if g.sessionBusy = slices.ContainsFunc(descendants(nil), proc.worksInSession); !g.sessionBusy && !wasBusy {
+		send(g.starter, onlyDetached, 0)
+		g.looks = nil
+	}
+}
+
 // killAll ends only when the kernel says that no child is left, so a process
 // that one round misses is found by the next.
 func (g *guard) killAll() {
+	if g.sessionBusy { // a fresh look would delay the kill
+		defer send(g.starter, cutShort, 0)
+	}
 	if g.ownGroup && g.command != 0 {
 		_ = syscall.Kill(-g.group, syscall.SIGKILL)
 	}
@@ -158,9 +182,13 @@ func (g *guard) killAll() {
 }
 
 // signal reaches each descendant once, and wakes stopped ones so that they can act on it.
-func (g *guard) signal(sig syscall.Signal, onlyDetached bool) {
-	groupReached := onlyDetached
-	for _, p := range descendants(nil) {
+// With groupReached, the command's process group has had the signal already.
+func (g *guard) signal(sig syscall.Signal, groupReached bool) {
+	procs := descendants(nil)
+	if g.sessionBusy = g.command == 0 && slices.ContainsFunc(procs, proc.worksInSession); g.sessionBusy {
+		send(g.starter, cutShort, 0)
+	}
+	for _, p := range procs {
 		target, inGroup := p.pid, p.group == g.group
 		if inGroup && groupReached || !p.exists() {
 			continue
@@ -185,6 +213,7 @@ func (g *guard) reap() (empty bool) {
 		case pid == 0:
 			if commandEnded {
 				send(g.starter, outlived, 0)
+				g.sessionBusy, g.looks = true, time.Tick(lookEvery)
 			}
 			return false
 		case pid == g.command:

@@ -40,6 +40,9 @@ func (p proc) exists() bool {
 	return ok && now.born == p.born
 }
 
+// worksInSession is true of a live process that has not detached itself, as a daemon does.
+func (p proc) worksInSession() bool { return p.session == startSession && p.state != "Z" }
+
 func includes(procs []proc, pid int) bool {
 	return slices.ContainsFunc(procs, func(p proc) bool { return p.pid == pid && p.exists() })
 }

@@ -34,6 +34,9 @@ type Command struct {
 	Grace          time.Duration // from asking the tree to stop until killing it
 	// Background keeps the command away from standard input, and out of the terminal's job.
 	Background bool
+	// AwaitSession waits for the descendants that are still in the command's session
+	// once it has exited. Others, and without this all, are stopped after a moment.
+	AwaitSession bool
 	// OnStuck, if set, is called once if the tree survives being killed, as
 	// another user's process or one in a hung system call can.
 	OnStuck func()
@@ -51,6 +54,7 @@ type Result struct {
 	Code     int   // the exit code, or 128 plus the signal
 	Killed   bool  // the deadline or the grace ended the command
 	Outlived bool  // it left descendants behind, which had to be stopped
+	CutShort bool  // it had exited, and descendants in its own session were then stopped or killed
 	Err      error // supervision broke down, so the tree was killed
 }
 
@@ -62,9 +66,15 @@ type tree interface {
 	// forward reaches the command alone.
 	forward(sig syscall.Signal)
 	killAt(deadline time.Time)
-	// wait returns once the tree is empty. If the command is survived by
-	// descendants, it first calls outlived, and if some survive KILL, stuck.
-	wait(outlived, stuck func()) Result
+	// wait returns once the tree is empty.
+	wait(on events) Result
+}
+
+// events tell how a tree is ending. Each may be called more than once.
+type events struct {
+	outlived     func() // the command has exited, and descendants remain
+	onlyDetached func() // after that: none of them is in the command's session
+	stuck        func() // some have survived KILL
 }
 
 // A Process is a running command and its descendants.
@@ -72,12 +82,15 @@ type Process struct {
 	command Command
 	done    chan struct{}
 	result  Result
+	// settling is nil until the descendants' last moment has begun. Only the goroutine that waits uses it.
+	settling *time.Timer
 
 	mu       sync.Mutex
 	tree     tree
 	deadline time.Time
 	graceEnd time.Time // zero until the tree is asked to stop
 	termSent bool
+	outlived bool
 }
 
 // Start starts the command, which is killed at the deadline unless that is
@@ -95,22 +108,30 @@ func Start(command Command, deadline time.Time) (*Process, error) {
 	}
 	p := &Process{command: command, done: make(chan struct{}), tree: t, deadline: deadline}
 	go func() {
-		var settling *time.Timer
-		settle := func() { settling = time.AfterFunc(p.timeToSettle(), p.Terminate) }
-		p.result = t.wait(sync.OnceFunc(settle), sync.OnceFunc(p.reportStuck))
-		p.result.Outlived = settling != nil && !settling.Stop()
+		p.result = t.wait(events{p.onOutlived, p.settle, sync.OnceFunc(p.reportStuck)})
+		p.result.Outlived = p.settling != nil && !p.settling.Stop()
 		close(p.done)
 	}()
 	return p, nil
 }
 
-func (p *Process) timeToSettle() time.Duration {
+func (p *Process) onOutlived() {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.graceEnd.IsZero() { // the tree is being stopped already
-		return 0
+	p.outlived = true
+	stopping := !p.graceEnd.IsZero()
+	p.mu.Unlock()
+	if stopping {
+		p.Terminate()
+	} else if !p.command.AwaitSession {
+		p.settle()
 	}
-	return min(settleFor, p.command.Grace)
+}
+
+// settle gives the descendants a moment to end by themselves.
+func (p *Process) settle() {
+	if p.settling == nil {
+		p.settling = time.AfterFunc(min(settleFor, p.command.Grace), p.Terminate)
+	}
 }
 
 // SetDeadline moves the deadline either way. One in the past kills at once.
@@ -135,6 +156,9 @@ func (p *Process) Relay(sig syscall.Signal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stop(sig, true)
+	if p.outlived && !p.termSent { // a shell's background jobs ignore INT and QUIT
+		p.stop(syscall.SIGTERM, false)
+	}
 }
 
 // Forward passes one of the signals of [NotifyMessages] to the command alone,

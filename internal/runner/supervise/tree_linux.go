@@ -136,7 +136,7 @@ func (t *guardedTree) killAt(deadline time.Time) {
 	send(t.socket, setDeadline, now+int64(max(remaining(deadline), -time.Hour)))
 }
 
-func (t *guardedTree) wait(onOutlived, onStuck func()) Result {
+func (t *guardedTree) wait(on events) Result {
 	defer t.close()
 	var result Result
 	for {
@@ -145,16 +145,20 @@ func (t *guardedTree) wait(onOutlived, onStuck func()) Result {
 		case errors.Is(err, syscall.ECONNRESET):
 			// The guard left an order unread. Its last reports still follow.
 		case errors.Is(err, io.EOF):
-			t.killOrphans(onStuck)
+			t.killOrphans(on.stuck)
 			return Result{Code: 128 + int(syscall.SIGKILL), Err: errors.New("the guard process died")}
 		case err != nil:
 			t.socket.Close() // which tells the guard to kill
-			t.killOrphans(onStuck)
+			t.killOrphans(on.stuck)
 			return Result{Code: 128 + int(syscall.SIGKILL), Err: fmt.Errorf("reading from the guard process: %w", err)}
 		case m.Kind == outlived:
-			onOutlived()
+			on.outlived()
+		case m.Kind == onlyDetached:
+			on.onlyDetached()
+		case m.Kind == cutShort:
+			result.CutShort = true
 		case m.Kind == stuck:
-			onStuck()
+			on.stuck()
 		case m.Kind == emptied:
 			return result
 		default:

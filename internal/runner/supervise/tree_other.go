@@ -13,6 +13,7 @@ import (
 )
 
 // A localTree has no guard, so its deadline holds only while this process runs.
+// It cannot tell sessions apart, so all of its group counts as the command's own work.
 type localTree struct {
 	cmd *exec.Cmd
 
@@ -20,6 +21,8 @@ type localTree struct {
 	group    *group // nil once empty, when its id may be reused
 	deadline time.Time
 	killedAt time.Time
+	outlived bool // the command has exited, and the group was not empty
+	cutShort bool
 }
 
 func startTree(command Command, deadline time.Time) (tree, error) {
@@ -44,6 +47,7 @@ func (t *localTree) signal(sig syscall.Signal, relayed bool) {
 	defer t.mu.Unlock()
 	if t.group != nil {
 		t.group.signal(sig, relayed)
+		t.cutShort = t.outlived
 	}
 }
 
@@ -57,7 +61,7 @@ func (t *localTree) killAt(deadline time.Time) {
 	t.deadline = deadline
 }
 
-func (t *localTree) wait(outlived, stuck func()) Result {
+func (t *localTree) wait(on events) Result {
 	ended := make(chan error, 1)
 	go func() { ended <- t.cmd.Wait() }()
 	// Polling notices a suspend, which a timer would sleep through.
@@ -68,7 +72,7 @@ func (t *localTree) wait(outlived, stuck func()) Result {
 	for running := true; running; {
 		select {
 		case <-poll.C:
-			result.Killed = t.enforce(stuck) || result.Killed
+			result.Killed = t.enforce(on.stuck) || result.Killed
 		case err := <-ended:
 			running = false
 			if t.cmd.ProcessState == nil {
@@ -79,10 +83,11 @@ func (t *localTree) wait(outlived, stuck func()) Result {
 		}
 	}
 	for !t.closeIfEmpty() {
-		outlived()
-		t.enforce(stuck)
+		on.outlived()
+		t.enforce(on.stuck)
 		<-poll.C
 	}
+	result.CutShort = t.cutShort // nothing sets it once the group is closed
 	return result
 }
 
@@ -93,6 +98,7 @@ func (t *localTree) enforce(stuck func()) (killed bool) {
 		return false
 	}
 	t.group.kill()
+	t.cutShort = t.outlived
 	if t.killedAt = cmp.Or(t.killedAt, time.Now()); time.Since(t.killedAt) > stuckAfter {
 		stuck()
 	}
@@ -102,7 +108,7 @@ func (t *localTree) enforce(stuck func()) (killed bool) {
 func (t *localTree) closeIfEmpty() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.group.empty() {
+	if t.outlived = !t.group.empty(); t.outlived {
 		return false
 	}
 	t.group.close()

@@ -25,13 +25,15 @@ const (
 	// From the guard.
 	started
 	tooLate
-	execFailed  // an errno
-	setupFailed // an errno
-	exited      // the command's exit code
-	killed      // the same, when a deadline was the cause
-	outlived    // descendants remain
-	stuck       // some cannot be killed
-	emptied     // none remain
+	execFailed   // an errno
+	setupFailed  // an errno
+	exited       // the command's exit code
+	killed       // the same, when a deadline was the cause
+	outlived     // descendants remain
+	onlyDetached // none of them is in the command's session
+	cutShort     // some that were in it have been signalled or killed
+	stuck        // some cannot be killed
+	emptied      // none remain
 )
 
 // send drops errors: each side learns of the other's death by reading.
