@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesvc/leasesvc/internal/runner/job"
+	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/internal/values"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // A runLine is the command line of one `run`.
@@ -20,6 +22,7 @@ type runLine struct {
 	verbose      bool
 	skipExitCode int
 	drainFD      int
+	locks        []string
 
 	cmd *cobra.Command
 	// args are the words that are not flags: the lease's name, then the command.
@@ -43,7 +46,7 @@ The command gets LEASE_NAME, LEASE_EPOCH, LEASE_TICK, LEASE_ATTEMPT, LEASE_PREVI
 LEASE_SLOT, LEASE_CHECKPOINT and LEASE_CHECKPOINT_FILE.
 
 The exit code is the command's own, or:
-    0  skipped: the tick is taken, or done       76  the lease was lost
+    0  skipped: the tick is taken, or done       76  the lease or the lock was lost
    75  skipped: the lease is held                77  the key was refused
    64  bad usage                                124  --max-runtime passed
    69  no server answered                  126, 127  cannot execute, not found
@@ -78,6 +81,10 @@ The exit code is the command's own, or:
 	addAcquireFlags(r.cmd, &r.spec.Options, "host:pid")
 	flags := r.cmd.Flags()
 	flags.StringVarP(&r.spec.Line, "command", "c", "", "run this `LINE` with $SHELL, or else /bin/sh")
+	ttl := flags.Lookup("ttl")
+	ttl.DefValue = "0" // which help leaves out
+	ttl.Usage += " (default 30s, or with --schedule enough to ride out an outage of 2m, or of the time between ticks if that is shorter)"
+	flags.StringArrayVar(&r.locks, "lock", nil, "also hold the lease with this `NAME` while the command runs, and wait for it first")
 	flags.BoolVar(&r.spec.Standby, "standby", false, "wait for ever, through outages, and queue again after a loss")
 	flags.BoolVar(&r.spec.KeepOutput, "keep-output", false, "pass the output on, and keep its last 16 KiB for 'leasesvc logs'")
 	flags.BoolVar(&r.spec.KeepCheckpoint, "keep-checkpoint", false, "save what the command writes to $LEASE_CHECKPOINT_FILE, for the next holder")
@@ -147,6 +154,26 @@ func (r *runLine) check() error {
 			return usageError(fmt.Errorf("--%s needs --health-cmd", flag))
 		}
 	}
+	if err := r.takeLock(); err != nil {
+		return usageError(err)
+	}
+	return nil
+}
+
+func (r *runLine) takeLock() error {
+	if len(r.locks) == 0 {
+		return nil
+	}
+	own, lock := r.spec.Name, r.locks[0]
+	switch err := text.Name(lock); {
+	case len(r.locks) > 1:
+		return errors.New("--lock may be given only once, since runs that take two locks could wait for each other for ever")
+	case err != nil:
+		return fmt.Errorf("--lock: the name %w", err)
+	case own == lock, own == rules.FamilyOf(lock), lock == rules.FamilyOf(own): // a name and its slots keep each other out
+		return errors.New("--lock names the run's own lease, so the run would wait for itself")
+	}
+	r.spec.Lock = lock
 	return nil
 }
 
@@ -156,6 +183,9 @@ func (r *runLine) run(ctx context.Context, report job.Reporter) (*job.Ending, er
 	}
 	if err := fillZone(r.spec.Options.Schedule, r.spec.Options.Timezone, &r.spec.Options.DefaultTimezone); err != nil {
 		return nil, err
+	}
+	if !r.given("ttl") {
+		r.spec.RideOutOutages(time.Now())
 	}
 	if r.given("drain-fd") {
 		pipe, err := inheritedPipe(r.drainFD)

@@ -90,7 +90,7 @@ func TestACommandThatCannotStartDoesNotUseUpTheTick(t *testing.T) { // G5
 	r.run([]string{r.write("crlf", "#!/bin/sh\r\n")}, yearly).want(127, "line ending")
 	r.run([]string{r.write("foreign", "\x7fELF\x00\x00")}, yearly, "--min-hold=1h").want(126, "for this machine")
 	r.run([]string{"echo", "ran"}, yearly).wantOutput("ran\n")
-	r.wantOutcomes("unstarted (127)", "unstarted (126)", "released")
+	r.wantOutcomes("unstarted (127)", "unstarted (126)", "unstarted (127)", "unstarted (126)", "released")
 }
 
 func TestAWholeShellLineIsUnderTheLease(t *testing.T) {

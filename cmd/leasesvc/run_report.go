@@ -60,9 +60,13 @@ func (r *runReport) chatty() bool { return r.line.verbose || term.IsTerminal(int
 // conclude turns the end of a job into an exit code and at most one line.
 func (r *runReport) conclude(end *job.Ending, err error) error {
 	unrecorded := errors.Is(err, leasesvc.ErrUnreleased)
-	switch {
-	case end == nil:
+	if end == nil {
 		return r.concludeUnstarted(err)
+	}
+	if lock, ok := errors.AsType[*job.LockError](end.Err); ok {
+		end.Err = r.explainLock(lock)
+	}
+	switch {
 	case errors.Is(err, leasesvc.ErrLost):
 		return r.exit(exitLost, fmt.Errorf("the lease was lost while the command ran: %w", explain(err)))
 	case unrecorded && end.Err != nil:
@@ -80,6 +84,9 @@ func (r *runReport) concludeUnstarted(err error) error {
 			err = fmt.Errorf("%w; for builtins, variables and other shell syntax, put the whole line in quotes after -c", err)
 		}
 		return r.exit(cannot.Code(), notStarted(err))
+	}
+	if lock, ok := errors.AsType[*job.LockError](err); ok {
+		return r.exit(lock.Code(), notStarted(r.explainLock(lock)))
 	}
 	if got, ok := errors.AsType[job.SignalError](err); ok {
 		if r.line.spec.Standby {
@@ -103,6 +110,10 @@ func (r *runReport) concludeUnstarted(err error) error {
 		return r.exit(exitUnavailable, notStarted(fmt.Errorf("check --url: %w", err)))
 	}
 	return r.exit(exitCodeOf(err), notStarted(r.line.conn.explain(err)))
+}
+
+func (r *runReport) explainLock(lock *job.LockError) error {
+	return errors.New(ofLease(lock.Summary(), r.line.conn.explain(lock.Err).Error()))
 }
 
 // needsShell reports whether a shell might have understood what is no program:

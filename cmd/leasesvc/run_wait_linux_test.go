@@ -12,7 +12,7 @@ import (
 	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
-func TestTermToAStandbyWhoseCommandExitsZeroIsARelease(t *testing.T) {
+func TestAStandbyThatIsStoppedOnPurposeIsReleasedHoweverItsCommandExits(t *testing.T) {
 	r := newRig(t)
 	for _, code := range []int{0, 3} {
 		ready := "ready" + strconv.Itoa(code)
@@ -21,7 +21,15 @@ func TestTermToAStandbyWhoseCommandExitsZeroIsARelease(t *testing.T) {
 		p.signal(syscall.SIGTERM)
 		p.want(code)
 	}
-	r.wantOutcomes("released", "failed (3)")
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT} {
+		p := r.run(shScript(`ulimit -c 0; sleep 600 & echo >"$1"; exec sleep 600`, sig.String()), "--standby")
+		r.untilFile(sig.String())
+		p.signal(sig)
+		if code := p.wait(); code != 128+int(sig) {
+			t.Errorf("after %v, the exit code is %d", sig, code)
+		}
+	}
+	r.wantOutcomes("released", "released", "released", "released", "failed (131)")
 }
 
 func TestAWaitOrRetryForOutlastsAnOutage(t *testing.T) {

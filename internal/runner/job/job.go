@@ -29,10 +29,20 @@ const (
 	ExitTimedOut = 124
 )
 
+// The exit codes of a lock that was refused, which are those of any refused call.
+const (
+	exitInvalid     = 64
+	exitUnavailable = 69
+	exitDenied      = 77
+)
+
 // A Spec says what to run, and under which lease.
 type Spec struct {
 	Name    string
 	Options leasesvc.Options
+	// Lock, if set, names a second lease. It is waited for under the first, and
+	// held while the command runs.
+	Lock string
 	// Standby waits for ever, and queues again after a loss, or when the command is unwell.
 	Standby bool
 	// Drain, if set, is read to its end. A job whose work has not begun by then
@@ -101,6 +111,7 @@ func Run(ctx context.Context, client *leasesvc.Client, spec Spec, report Reporte
 	j := &job{Spec: spec, client: client, report: report, stops: make(chan os.Signal, 8)}
 	// Looking first makes a broken host fail loudly, even when it would have lost.
 	if err := j.findPrograms(); err != nil {
+		j.traceUnstartable(ctx, err)
 		return nil, err
 	}
 	ctx, stop := UntilSignal(ctx) // first, or a signal could be caught and not end the wait

@@ -8,11 +8,27 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/internal/schedule"
+	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // lookLimit bounds the read that precedes an acquire. That serves only a
 // warning, so an outage or a slow database must not delay the job for it.
 const lookLimit = time.Second
+
+// scheduled reports whether the run is one of a job that recurs. A triggered one has only its line.
+func scheduled(o leasesvc.Options) bool { return o.Schedule != "" || o.Line != "" }
+
+// RideOutOutages gives a scheduled run a TTL that outlasts an outage, and renewals
+// that hear of a revoke soon all the same. It leaves any other run alone.
+func (s *Spec) RideOutOutages(now time.Time) {
+	o := &s.Options
+	if !scheduled(*o) {
+		return
+	}
+	ticks, _ := schedule.Parse(o.Schedule, cmp.Or(o.Timezone, o.DefaultTimezone)) // nil if there is none
+	o.TTL = max(rules.RunTTL(ticks, cmp.Or(o.Tick, now)), o.ConfirmWithin)
+	o.RenewEvery = rules.RunRenewEvery
+}
 
 // retryLimit cuts the time for retries short, so that they end by the next tick.
 func retryLimit(o leasesvc.Options, now time.Time) time.Duration {

@@ -20,6 +20,11 @@ func (e SignalError) Error() string {
 // Code is the exit code of a process that the signal has killed.
 func (e SignalError) Code() int { return 128 + int(e.signal) }
 
+// deliberate is true of the signals that people and supervisors send to end a process.
+func (e SignalError) deliberate() bool {
+	return e.signal == syscall.SIGTERM || e.signal == syscall.SIGINT
+}
+
 // UntilSignal returns a context that TERM, INT, HUP or QUIT ends.
 func UntilSignal(parent context.Context) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)

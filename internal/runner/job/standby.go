@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"syscall"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/internal/runner/supervise"
 )
 
 // standBy campaigns until the command ends by itself. The SDK queues again after
-// a loss. This does so after the command was found unwell, and after the guard
-// acted on a deadline whose renewal reached it too late.
+// a loss. This does so after the command was found unwell, after its lock was lost,
+// and after the guard acted on a deadline whose renewal reached it too late.
 func (j *job) standBy(ctx context.Context, options leasesvc.Options, work func(context.Context, *leasesvc.Term) error) error {
 	for {
 		err := j.client.Campaign(ctx, j.Name, options, work)
@@ -22,7 +21,9 @@ func (j *job) standBy(ctx context.Context, options leasesvc.Options, work func(c
 		}
 		_, unwell := errors.AsType[*unwellError](why)
 		late := errors.Is(why, errDeadline) || errors.Is(why, supervise.ErrTooLate)
-		if ctx.Err() != nil || !unwell && !late {
+		lock, _ := errors.AsType[*LockError](why)
+		lockLost := lock != nil && lock.Code() == ExitLost
+		if ctx.Err() != nil || !unwell && !late && !lockLost {
 			j.explainLeaving(ctx)
 			return err
 		}
@@ -40,7 +41,7 @@ func (j *job) standBy(ctx context.Context, options leasesvc.Options, work func(c
 func (j *job) explainLeaving(ctx context.Context) {
 	got, signalled := errors.AsType[SignalError](context.Cause(ctx))
 	switch {
-	case got.signal == syscall.SIGHUP, got.signal == syscall.SIGQUIT:
+	case signalled && !got.deliberate():
 		j.report.Warn("no longer standing by: " + got.Error())
 	case !signalled && j.ending != nil && j.ending.Code != 0 && j.ending.Err == nil:
 		j.report.Warn(fmt.Sprint("no longer standing by: the command exited ", j.ending.Code))

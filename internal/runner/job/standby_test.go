@@ -26,7 +26,7 @@ func TestAStandbyQueuesAgainWhenOnlyItsGuardTookTheTermForLost(t *testing.T) {
 		if terms++; terms == 1 {
 			return fmt.Errorf("%w: %w", leasesvc.ErrLost, supervise.ErrTooLate)
 		}
-		ending, _ := j.conclude(term, supervise.Result{Killed: terms == 2}, nil)
+		ending, _ := j.conclude(tenure{own: term}, supervise.Result{Killed: terms == 2}, nil)
 		j.ending = &ending
 		return nil
 	})

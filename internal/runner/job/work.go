@@ -17,40 +17,46 @@ import (
 	"github.com/leasesvc/leasesvc/internal/runner/supervise"
 )
 
-var (
-	errMaxRuntime = errors.New("stopped by --max-runtime")
-	errDeadline   = errors.New("the command was stopped: its lease was about to end")
-	errOutlived   = errors.New("the command left processes behind, which were stopped")
-)
-
 // work runs the command under one term. It returns an error only if the command
 // was not started.
 func (j *job) work(ctx context.Context, term *leasesvc.Term) error {
 	j.ending = nil
 	j.ignoreDrain()
+	var record leasesvc.Result
+	var err error
+	if j.Lock == "" {
+		record, err = j.runCommand(ctx, tenure{own: term})
+	} else {
+		record, err = j.runUnderLock(ctx, term)
+	}
+	if err != nil {
+		record = unstarted(err)
+	}
+	term.SetResult(record)
+	return err
+}
+
+// runCommand returns what the history is to record, or why the command was not started.
+func (j *job) runCommand(ctx context.Context, held tenure) (leasesvc.Result, error) {
+	term := held.own
 	// Only those that come from now on are meant for this command.
 	messages := make(chan os.Signal, 8)
 	supervise.NotifyMessages(messages)
 	defer signal.Stop(messages)
 
 	defer func() { j.checkpoint.remove() }()
-	process, output, err := j.start(ctx, term)
+	process, output, err := j.start(ctx, held)
 	if err != nil {
-		result := leasesvc.Result{Unstarted: true, Note: "the command was not started"}
-		if cannot, ok := errors.AsType[*supervise.ExecError](err); ok {
-			result.ExitCode = cannot.Code()
-		}
-		term.SetResult(result)
-		return err
+		return leasesvc.Result{}, err
 	}
 	var overdue <-chan time.Time
 	if j.MaxRuntime > 0 {
 		overdue = time.After(j.MaxRuntime)
 	}
 	stopSaving := j.keepSaving(term)
-	stoppedBy := j.attend(ctx, term, process, messages, overdue)
+	stoppedBy := j.attend(ctx, held, process, messages, overdue)
 	stopSaving()
-	ending, record := j.conclude(term, process.Wait(), stoppedBy)
+	ending, record := j.conclude(held, process.Wait(), stoppedBy)
 	if record.Checkpoint, err = j.checkpoint.changed(); err != nil {
 		ending.Err, record.Note = cmp.Or(ending.Err, err), cmp.Or(record.Note, err.Error())
 	}
@@ -64,52 +70,26 @@ func (j *job) work(ctx context.Context, term *leasesvc.Term) error {
 		}
 	}
 	j.ending = &ending
-	term.SetResult(record)
-	return nil
-}
-
-// conclude says how the command ended, to the caller and for the history.
-func (j *job) conclude(term *leasesvc.Term, result supervise.Result, stoppedBy error) (Ending, leasesvc.Result) {
-	code := result.Code
-	got, signalled := errors.AsType[SignalError](stoppedBy)
-	unwell, isUnwell := errors.AsType[*unwellError](stoppedBy)
-	switch {
-	case result.Err != nil:
-		return Ending{code, fmt.Errorf("the command was killed: %w", result.Err)}, leasesvc.Result{ExitCode: code, Note: result.Err.Error()}
-	case signalled && j.Standby && !j.Options.Once && code == 0 && term.Err() == nil:
-		// That is how a leader is meant to end. With Once, it would mark unfinished work as done.
-		return Ending{}, leasesvc.Result{Succeeded: true, Note: got.Error()}
-	case signalled: // work that was cut short is no success, however it exits
-		return Ending{Code: code}, leasesvc.Result{ExitCode: cmp.Or(code, got.Code()), Note: got.Error()}
-	case errors.Is(stoppedBy, errMaxRuntime):
-		return Ending{ExitTimedOut, fmt.Errorf("the command was %w, after %v", errMaxRuntime, j.MaxRuntime)},
-			leasesvc.Result{ExitCode: ExitTimedOut, Note: errMaxRuntime.Error()}
-	case isUnwell:
-		return Ending{ExitUnwell, fmt.Errorf("the command was %w", unwell)}, leasesvc.Result{ExitCode: ExitUnwell, Note: unwell.note()}
-	case stoppedBy != nil, result.Killed:
-		return Ending{ExitLost, errDeadline},
-			leasesvc.Result{ExitCode: cmp.Or(code, ExitLost), Note: "stopped because the lease was lost"}
-	case result.Outlived: // often just an agent or a shared connection, so the exit code stands
-		return Ending{code, errOutlived}, leasesvc.Result{ExitCode: code, Note: errOutlived.Error()}
-	}
-	return Ending{Code: code}, leasesvc.Result{ExitCode: code}
+	return record, nil
 }
 
 // start returns a capture only if the output is to be kept.
-func (j *job) start(ctx context.Context, term *leasesvc.Term) (process *supervise.Process, output *capture, err error) {
-	if err := cmp.Or(term.Err(), context.Cause(ctx)); err != nil {
+func (j *job) start(ctx context.Context, held tenure) (process *supervise.Process, output *capture, err error) {
+	if err := cmp.Or(held.lost(), context.Cause(ctx)); err != nil {
 		return nil, nil, err
 	}
 	if j.KeepCheckpoint {
-		if j.checkpoint, err = newCheckpointFile(term.Checkpoint()); err != nil {
+		if j.checkpoint, err = newCheckpointFile(held.own.Checkpoint()); err != nil {
 			return nil, nil, fmt.Errorf("--keep-checkpoint needs a temporary file; check TMPDIR: %w", err)
 		}
 	}
 	command := supervise.Command{
 		Path:  j.command.path,
 		Args:  j.command.args,
-		Env:   j.commandEnv(term),
+		Env:   j.commandEnv(held.own),
 		Grace: j.Grace,
+		// A success here is final, and nobody is there to see that it came too soon.
+		AwaitSession: scheduled(j.Options) || !j.Options.Tick.IsZero() || j.Options.Once,
 		OnStuck: func() {
 			j.report.Warn("part of the command has survived KILL, perhaps as another user; waiting for it to end")
 		},
@@ -121,7 +101,7 @@ func (j *job) start(ctx context.Context, term *leasesvc.Term) (process *supervis
 			command.Stdout, command.Stderr = output.stdout, output.stderr
 		}
 	}
-	deadline, _ := term.Deadline()
+	deadline, _, _ := held.deadline()
 	process, err = supervise.Start(command, deadline)
 	if err != nil && output != nil {
 		output.finish()
@@ -134,14 +114,15 @@ func (j *job) start(ctx context.Context, term *leasesvc.Term) (process *supervis
 
 // attend passes deadlines and signals to the process until its tree is gone. It
 // returns the first reason for which it was asked to stop, if any.
-func (j *job) attend(ctx context.Context, term *leasesvc.Term, process *supervise.Process, messages <-chan os.Signal, overdue <-chan time.Time) (stoppedBy error) {
-	unwell, stopChecks := j.watchHealth(ctx, term)
+func (j *job) attend(ctx context.Context, held tenure, process *supervise.Process, messages <-chan os.Signal, overdue <-chan time.Time) (stoppedBy error) {
+	unwell, stopChecks := j.watchHealth(ctx, held.own)
 	defer stopChecks()
 	for cancelled := ctx.Done(); ; {
-		deadline, moved := term.Deadline()
+		deadline, ownMoved, lockMoved := held.deadline()
 		process.SetDeadline(deadline)
 		select {
-		case <-moved:
+		case <-ownMoved:
+		case <-lockMoved:
 		case sig := <-j.stops:
 			stoppedBy = cmp.Or(stoppedBy, error(SignalError{sig.(syscall.Signal)}))
 			process.Relay(sig.(syscall.Signal))
@@ -157,7 +138,7 @@ func (j *job) attend(ctx context.Context, term *leasesvc.Term, process *supervis
 			}
 		case <-cancelled:
 			cancelled = nil
-			if lost := term.Err(); lost != nil { // else it was a signal, which comes by itself
+			if lost := held.lost(); lost != nil { // else it was a signal, which comes by itself
 				stoppedBy = cmp.Or(stoppedBy, lost)
 				process.Terminate()
 			}
