@@ -15,16 +15,31 @@ import (
 
 func newLogsCommand() *cobra.Command {
 	var epoch int64
+	var follow bool
 	cmd := &cobra.Command{
 		Use:   "logs NAME",
 		Short: "Print the output that was kept of a run",
 		Long: `Print the last 16 KiB of a run's output, as kept by 'run --keep-output' or 'cron run'.
-Control characters are shown as escapes. A read key may not do this.`,
+Secrets are masked, and control characters are shown as escapes. A read key may not do this.`,
 		Example: `  leasesvc logs nightly
-  leasesvc logs nightly --epoch 7`,
+  leasesvc logs nightly --epoch 7
+  leasesvc logs nightly --follow`,
 	}
 	parsedFlag(cmd, &epoch, values.Epoch, "epoch", "the term, as history lists it (default the latest with output kept)")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "if the term is running, print its output as it comes, until it ends")
 	return asClient(cmd, func(ctx context.Context, c *call) error {
+		if follow {
+			if c.json {
+				return usageError(errors.New("--follow prints text, so it cannot be combined with --json"))
+			}
+			lease, err := c.client.Get(ctx, c.name)
+			if err != nil && !errors.Is(err, leasesvc.ErrNotFound) {
+				return err
+			}
+			if running := runningEpoch(lease); running != 0 && (epoch == 0 || epoch == running) {
+				return (&follower{call: c, epoch: running}).follow(ctx)
+			}
+		}
 		output, err := c.client.Output(ctx, c.name, epoch)
 		switch {
 		case errors.Is(err, leasesvc.ErrNotFound):

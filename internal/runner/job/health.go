@@ -117,7 +117,7 @@ func (j *job) check(ctx context.Context, env []string) *failedCheck {
 	}
 	defer context.AfterFunc(ctx, func() { process.SetDeadline(time.Now()) })()
 
-	var printed tail
+	printed := tail{limit: leasesvc.MaxOutput}
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
@@ -138,8 +138,7 @@ func (j *job) check(ctx context.Context, env []string) *failedCheck {
 	case <-copied:
 	case <-time.After(passOnPatience):
 	}
-	text, _ := printed.text()
-	text = strings.TrimSpace(text)
+	text := strings.TrimSpace(string(printed.bytes()))
 	failed := &failedCheck{how: fmt.Sprint("exited ", result.Code), lastLine: text[strings.LastIndexByte(text, '\n')+1:]}
 	if result.Killed {
 		failed.how = fmt.Sprintf("was killed after %v", j.Health.Every)

@@ -53,6 +53,9 @@ func (j *job) runCommand(ctx context.Context, held tenure) (leasesvc.Result, err
 	if j.MaxRuntime > 0 {
 		overdue = time.After(j.MaxRuntime)
 	}
+	if output != nil {
+		j.output = keepOutput(output, term)
+	}
 	stopSaving := j.keepSaving(term)
 	stoppedBy := j.attend(ctx, held, process, messages, overdue)
 	stopSaving()
@@ -61,7 +64,7 @@ func (j *job) runCommand(ctx context.Context, held tenure) (leasesvc.Result, err
 		ending.Err, record.Note = cmp.Or(ending.Err, err), cmp.Or(record.Note, err.Error())
 	}
 	if output != nil {
-		j.output = &keptOutput{capture: output, term: term, patienceEnds: overdue}
+		j.output.patienceEnds = overdue
 		if stoppedBy != nil {
 			j.output.patienceEnds = time.After(passOnPatience)
 		}
@@ -95,7 +98,7 @@ func (j *job) start(ctx context.Context, held tenure) (process *supervise.Proces
 		},
 	}
 	if j.KeepOutput {
-		if output, err = newCapture(os.Stdout, os.Stderr); err != nil {
+		if output, err = newCapture(os.Stdout, os.Stderr, newSecrets(os.Environ(), j.command.args)); err != nil {
 			j.report.Warn("the output will not be kept: " + err.Error())
 		} else {
 			command.Stdout, command.Stderr = output.stdout, output.stderr
