@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -28,12 +29,25 @@ const (
 	ExitTimedOut = 124
 )
 
+// The exit codes of a lock that was refused, which are those of any refused call.
+const (
+	exitInvalid     = 64
+	exitUnavailable = 69
+	exitDenied      = 77
+)
+
 // A Spec says what to run, and under which lease.
 type Spec struct {
 	Name    string
 	Options leasesvc.Options
+	// Lock, if set, names a second lease. It is waited for under the first, and
+	// held while the command runs.
+	Lock string
 	// Standby waits for ever, and queues again after a loss, or when the command is unwell.
 	Standby bool
+	// Drain, if set, is read to its end. A job whose work has not begun by then
+	// gives up with [ErrDrained], and any other goes on.
+	Drain io.Reader
 
 	// Command is a program and its arguments. Line takes its place, and is run
 	// by the user's shell.
@@ -78,6 +92,8 @@ type job struct {
 
 	command, healthCommand program
 	stops                  chan os.Signal
+	// drainOrBegin lets only the first of a drain and the work's beginning count.
+	drainOrBegin sync.Once
 
 	// ending is nil until the command has run under the latest term.
 	ending *Ending
@@ -95,11 +111,14 @@ func Run(ctx context.Context, client *leasesvc.Client, spec Spec, report Reporte
 	j := &job{Spec: spec, client: client, report: report, stops: make(chan os.Signal, 8)}
 	// Looking first makes a broken host fail loudly, even when it would have lost.
 	if err := j.findPrograms(); err != nil {
+		j.traceUnstartable(ctx, err)
 		return nil, err
 	}
 	ctx, stop := UntilSignal(ctx) // first, or a signal could be caught and not end the wait
 	defer stop()
 	supervise.Notify(j.stops)
+	ctx, stopDrain := j.untilDrained(ctx)
+	defer stopDrain()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the renewals
 
 	debug.SetGCPercent(25) // little is live, and a standby may hold its memory for months
