@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/leasesvc/leasesvc/internal/runner/crontab"
+	"github.com/leasesvc/leasesvc/internal/schedule"
 )
 
 func newCronCommand() *cobra.Command {
@@ -19,7 +21,8 @@ func newCronCommand() *cobra.Command {
 		Long: `Run a crontab on many hosts, with each job once a tick.
 
 GROUP is a name for the crontab, and each job's lease is GROUP/NAME. FILE may be -.
-A comment on the line above a job sets its name and any flags of run:
+A comment on the line above a job sets its name and any flags of run, and
+also takes --catch-up, --late and --failures:
 
   # lease: backup --attempts 2
   0 3 * * *  pg_dump shop | gzip > /srv/shop.gz
@@ -55,7 +58,7 @@ func (s *crontabSource) addTo(cmd *cobra.Command, zoneUsage string) {
 func parseCrontabRun(words []string) (crontab.RunLine, error) {
 	line, err := parseRunFlags(words)
 	if err != nil {
-		return crontab.RunLine{}, err
+		return crontab.RunLine{}, withoutValue(err)
 	}
 	// `run` would find these only at the tick, and then on every host.
 	if o := line.spec.Options; o.ConfirmWithin > o.TTL {
@@ -67,6 +70,28 @@ func parseCrontabRun(words []string) (crontab.RunLine, error) {
 		}
 	}
 	return crontab.RunLine{Args: line.args, Schedule: line.spec.Options.Schedule, Timezone: line.spec.Options.Timezone, Given: line.given}, nil
+}
+
+// withoutValue rewords the errors in which pflag quotes what it was given. That
+// may be a secret, and a crontab's faults are sent to the server.
+func withoutValue(err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		switch flag := invalid.GetFlag(); {
+		case errors.Is(err, schedule.ErrTimezone):
+			return fmt.Errorf("--%s: %w", flag.Name, crontab.ErrZone)
+		case flag.Value.Type() == "bool":
+			return fmt.Errorf("--%s takes no value", flag.Name)
+		default:
+			return fmt.Errorf("--%s: %w", flag.Name, invalid.Unwrap())
+		}
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+		return fmt.Errorf("unknown flag: -%.1s", unknown.GetSpecifiedName())
+	}
+	if _, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
+		return errors.New("a flag has too many dashes, or no name")
+	}
+	return err
 }
 
 func (s *crontabSource) read() (string, error) {

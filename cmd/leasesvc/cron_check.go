@@ -46,15 +46,23 @@ call 'leasesvc run' already.`,
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(file.Jobs, func(job *crontab.Job) bool { return job.Kind == crontab.Leased && job.Unnamed }) {
-			defer fmt.Fprintln(cmd.ErrOrStderr(), "leasesvc: note: editing an unnamed line makes a new job, which can run beside the old one during a rollout; name it with `# lease: NAME` on the line above")
-		}
+		defer printCheckNotes(cmd.ErrOrStderr(), file.Jobs)
 		if asJSON {
 			return writeJobsAsJSON(cmd.OutOrStdout(), file.Jobs)
 		}
 		return writeJobsAsTable(cmd.OutOrStdout(), file.Jobs, source.options.System)
 	}
 	return cmd
+}
+
+// printCheckNotes tells of what is no mistake, but may come as a surprise.
+func printCheckNotes(out io.Writer, jobs []*crontab.Job) {
+	if slices.ContainsFunc(jobs, func(job *crontab.Job) bool { return job.Kind == crontab.Leased && job.Unnamed }) {
+		fmt.Fprintln(out, "leasesvc: note: an unnamed line starts a new history when it is edited; `# lease: NAME` above it keeps one")
+	}
+	if slices.ContainsFunc(jobs, func(job *crontab.Job) bool { to, _ := job.Variable("MAILTO"); return to != "" }) {
+		fmt.Fprintln(out, "leasesvc: note: `cron run` sends no mail to MAILTO; `leasesvc alerts add` tells of failed jobs")
+	}
 }
 
 func describeJob(job *crontab.Job) checkedJob {

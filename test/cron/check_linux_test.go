@@ -12,22 +12,27 @@ import (
 )
 
 func TestCheckListsTheJobsWithNoServer(t *testing.T) {
-	const content = "\ufeffCRON_TZ=Asia/Tokyo\r\n# lease: backup --attempts 2 --max-runtime 1d\r\n0 3 * * * tar c . > $(date +\\%F)\r\n@hourly /bin/echo \x1b[2J%hi\r\n@reboot warm"
+	const content = "\ufeffCRON_TZ=Asia/Tokyo\r\n# lease: backup --attempts 2 --max-runtime 1d\r\n0 3 * * * tar c . > $(date +\\%F)\r\n@hourly /bin/cat \x1b[2J%hi\r\n@reboot warm"
 	stdout, stderr, code := leasesvcCron(t, content, "check", "shop", "-", "--json")
 	lines := strings.Split(strings.TrimSpace(stdout), "\n")
 	if code != 0 || len(lines) != 3 {
 		t.Fatalf("check exited %d:\n%s%s", code, stdout, stderr)
 	}
 	wantAll(t, lines[0], `{"line":3,"name":"shop/backup","schedule":"0 3 * * *","timezone":"Asia/Tokyo","command":"tar c . \u003e $(date +%F)"`, `T18:00:00Z"}`)
-	wantAll(t, lines[1], `"name":"shop/echo-`, `"input":"hi\n"`)
+	wantAll(t, lines[1], `"name":"shop/cat-`, `"input":"hi\n"`)
 	wantAll(t, lines[2], `"schedule":"@reboot"`, `"every_host":true`)
-	wantAll(t, stderr, "editing an unnamed line makes a new job")
+	wantAll(t, stderr, "starts a new history")
+	wantNone(t, stderr, "MAILTO")
 
 	table, _, _ := leasesvcCron(t, content, "check", "shop", "-")
 	wantAll(t, table, "NEXT TICK", "shop/backup", "18:00:00 UTC", `\x1b[2J`, "(every host)")
 	wantNone(t, table, "USER")
 	table, _, _ = leasesvcCron(t, "@daily www-data job", "check", "shop", "-", "--system")
 	wantAll(t, table, "USER", "www-data  job")
+
+	_, stderr, _ = leasesvcCron(t, "MAILTO=ops\n# lease: named\n@daily job", "check", "shop", "-")
+	wantAll(t, stderr, "sends no mail")
+	wantNone(t, stderr, "new history")
 
 	_, stderr, _ = leasesvcCron(t, "# only a comment", "check", "shop", "-")
 	wantAll(t, stderr, "has no jobs")
@@ -54,6 +59,26 @@ func TestAFaultExits64WithItsLineAndPrintsNoCrontab(t *testing.T) {
 	for _, args := range [][]string{{"g"}, {"g", "/nonexistent"}, {"g", "/"}, {"g", "/dev/zero"}, {"", "-"}, {"g", "-", "--timezone", "Mars"}} {
 		if _, stderr, code := leasesvcCron(t, "@daily job", append([]string{"check"}, args...)...); code != 64 || stderr == "" {
 			t.Errorf("check %q exited %d: %s", args, code, stderr)
+		}
+	}
+}
+
+func TestAFaultInAFlagDoesNotRepeatItsValue(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--ttl hunter2":                  "--ttl: must be",
+		"--late=hunter2":                 "--late must be",
+		"--timezone hunter2":             "--timezone: unknown time zone",
+		"--keep-output=hunter2":          "--keep-output takes no value",
+		"--password=hunter2":             "unknown flag: --password",
+		"-phunter2":                      "unknown flag: -p",
+		"---hunter2":                     "too many dashes",
+		"--url ftp://:hunter2@localhost": "--url",
+		"--url localhost/hunter2":        "--url",
+		"--url http://localhost:hunter2": "--url",
+	} {
+		_, stderr, code := leasesvcCron(t, "# lease: x "+flags+"\n@daily job", "check", "g", "-")
+		if code != 64 || !strings.Contains(stderr, want) || strings.Contains(stderr, "hunter2") {
+			t.Errorf("%s exited %d: %s", flags, code, stderr)
 		}
 	}
 }

@@ -53,9 +53,12 @@ func (s *site) shapesIn(home string) string {
 		string(must(os.ReadFile("testdata/shapes.crontab")))
 }
 
+// backslashWarning is due for the job "quotes", which shows what becomes of \\.
+var backslashWarning = regexp.MustCompile(`^leasesvc: standard input: line 18: warning: \\\\ becomes one backslash.*\n`)
+
 func (s *site) wrap(content string, flags ...string) string {
 	wrapped, stderr, code := leasesvcCron(s, content, append([]string{"wrap", "g", "-", "--system"}, flags...)...)
-	if code != 0 || stderr != "" {
+	if code != 0 || backslashWarning.ReplaceAllString(stderr, "") != "" {
 		s.Fatalf("wrap exited %d: %s", code, stderr)
 	}
 	return wrapped

@@ -7,6 +7,8 @@ package crontab
 import (
 	"fmt"
 	"io"
+	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -72,6 +74,8 @@ type Job struct {
 	// fields is the schedule as the line has it, with single spaces.
 	fields  string
 	wrapped bool
+	// cronOptions are those between the schedule and the command, such as cronie's -n.
+	cronOptions string
 	// zoneInFlags means that Flags hold --timezone.
 	zoneInFlags bool
 }
@@ -108,6 +112,11 @@ func (j *Job) Shell() string {
 		return shell
 	}
 	return "/bin/sh"
+}
+
+// hasBourneShell reports whether the job's shell is one whose commands we can parse.
+func (j *Job) hasBourneShell() bool {
+	return slices.Contains([]string{"sh", "dash", "ash", "bash"}, path.Base(j.Shell()))
 }
 
 // A File is a crontab that has no fault.

@@ -92,9 +92,8 @@ func (p *parser) warnOfUnusedComment(comment *leaseComment) {
 	}
 }
 
-// chooseLease sets the job's kind, name, program and flags.
+// chooseLease sets the job's kind, name and flags.
 func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) error {
-	job.Program = mainProgram(command)
 	switch {
 	case comment.name == noLease || job.Schedule == nil:
 		if len(comment.flags) > 0 || comment.Settings != (Settings{}) {
@@ -126,6 +125,19 @@ func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) er
 	}
 	job.Name = p.leaseName(name)
 	return checkName(job.Name)
+}
+
+// warnOfLocks is needed because a lock's name is taken as it is, while the job's gets the group before it.
+func (p *parser) warnOfLocks(job *Job) {
+	for i, flag := range job.Flags {
+		name, isLock := strings.CutPrefix(flag, "--lock=")
+		if flag == "--lock" && i+1 < len(job.Flags) {
+			name, isLock = job.Flags[i+1], true
+		}
+		if prefix := p.leaseName(""); isLock && !strings.HasPrefix(name, prefix) {
+			p.warn("--lock takes a lease's whole name, and this one does not begin with %s, so a key for that prefix alone cannot take it", prefix)
+		}
+	}
 }
 
 func (p *parser) leaseName(name string) string { return p.options.Group + "/" + name }

@@ -24,6 +24,9 @@ type parser struct {
 	comment    *leaseComment
 	lineOfName map[string]int
 	words      map[string]wordUse
+	// unusedVariable is the line of the first variable that has no job below it yet, or 0.
+	unusedVariable int
+	warnedOfZone   bool
 }
 
 // Parse reads a crontab. The error is [Faults] if lines are at fault.
@@ -51,6 +54,7 @@ func Parse(content string, options Options) (*File, error) {
 		return nil, faults
 	}
 	p.warnOfUnusedComment(p.comment)
+	p.warnOfUnusedVariables()
 	return &p.File, nil
 }
 
@@ -65,9 +69,14 @@ func (o *Options) check() error {
 }
 
 func checkZone(name string) error {
-	_, err := schedule.Parse("@daily", name)
-	return err
+	if _, err := schedule.LoadZone(name); err != nil {
+		return ErrZone
+	}
+	return nil
 }
+
+// ErrZone does not repeat the name, which may be a misplaced secret.
+var ErrZone = errors.New("unknown time zone; use an IANA name such as Europe/Berlin or UTC")
 
 func (p *parser) warn(format string, args ...any) {
 	p.Warnings = append(p.Warnings, Note{p.line, fmt.Sprintf(format, args...)})
@@ -126,7 +135,11 @@ func (p *parser) parseVariable(line string) error {
 		if err := checkZone(value); err != nil {
 			return fmt.Errorf("CRON_TZ: %w", err)
 		}
+		p.warnOfJobsAboveZone(value)
 		p.cronZone = value
+	}
+	if value != "" { // an empty one only tidies up
+		p.unusedVariable = cmp.Or(p.unusedVariable, p.line)
 	}
 	p.warnOfVariable(name, value)
 	p.variables = append(p.variables, name+"="+value)
@@ -138,6 +151,7 @@ func (p *parser) parseJob(line string, comment *leaseComment) error {
 		return errTooMany
 	}
 	job := &Job{Line: p.line, Variables: slices.Clip(p.variables)}
+	p.unusedVariable = 0
 	if err := p.splitColumns(job, line); err != nil {
 		return err
 	}
@@ -155,10 +169,17 @@ func (p *parser) parseJob(line string, comment *leaseComment) error {
 	if err != nil {
 		return err
 	}
-	p.warnOfCommand(job)
 	if err := p.chooseLease(job, script, cmp.Or(comment, &leaseComment{})); err != nil {
 		return err
 	}
+	if job.wrapped {
+		script, _ = parseScript(job.Command) // what does not parse has nothing to check
+	}
+	job.Program = mainProgram(script)
+	if err := p.checkCommand(job, script); err != nil {
+		return err
+	}
+	p.warnOfLocks(job)
 	if err := p.chooseZone(job); err != nil {
 		return err
 	}
@@ -182,10 +203,21 @@ var (
 	scheduleField = regexp.MustCompile(`^([\d*?][\d*/,-]*|MON|TUE|WED|THU|FRI|SAT|SUN|(?i:(mon|tue|wed|thu|fri|sat|sun)([,-][a-z]{3})+))$`)
 	// commandWord is no field, and must not be repeated as one: it may set a password.
 	commandWord = regexp.MustCompile(`^[/.$]|=`)
+	// cutField is a field that ends or begins where a blank has cut it in two, as in `1 - 5` or `*/ 5`.
+	cutField = regexp.MustCompile(`(?i)^(([\d*][\d*/,-]*|[a-z]{3}([,-][a-z]{3})*)[,/-]|[,–—-]([\d,/-]*|(mon|tue|wed|thu|fri|sat|sun)[a-z,-]*)|/\d*)$`)
+	dayName  = regexp.MustCompile(`(?i)^(mon|tue|wed|thu|fri|sat|sun)$`)
+	// unlogged is a job that cronie keeps out of syslog.
+	unlogged = regexp.MustCompile(`^-[\d*@]`)
+	// cronOptions are those of cronie and the BSDs: no mail on success, no log, and no overlap.
+	// They need nothing of us, since we send no mail and a lease prevents overlap.
+	cronOptions = regexp.MustCompile(`^(-[nqs]+([ \t]+|$))+`)
 )
 
 // splitColumns finds the schedule, the user and the command.
 func (p *parser) splitColumns(job *Job, line string) error {
+	if unlogged.MatchString(line) {
+		line = line[1:]
+	}
 	fields := make([]string, 5)
 	switch first, _ := cutWord(line); {
 	case first == "export":
@@ -201,6 +233,8 @@ func (p *parser) splitColumns(job *Job, line string) error {
 	job.fields = strings.TrimRight(strings.Join(fields, " "), " ")
 	next, rest := cutWord(line)
 	switch {
+	case len(fields) == 5 && (slices.ContainsFunc(fields, cutField.MatchString) || cutField.MatchString(next) || dayName.MatchString(fields[4]) && dayName.MatchString(next)):
+		return errors.New("a blank ends a field of the schedule; write a range, list or step without blanks, as in 1-5, mon,fri or */5")
 	case next == "", slices.ContainsFunc(fields, commandWord.MatchString):
 		return errors.New("a job needs five schedule fields, or a shorthand such as @daily, and then a command")
 	case scheduleField.MatchString(next):
@@ -209,13 +243,12 @@ func (p *parser) splitColumns(job *Job, line string) error {
 		return errors.New("with --system, a user's name must follow the schedule")
 	case p.options.System:
 		job.User, line = next, rest
-		if p.guessUse(next).program {
-			p.warn("the user is %s, which looks like a command; if the file has no user column, leave out --system", next)
-		}
-	case rest != "" && p.guessUse(next).user:
-		p.warn("the command begins with %s, which looks like a user; if the file has a user column, give --system", next)
+		p.warnOfMissingUserColumn(next)
+	default:
+		p.warnOfUserColumn(next, rest)
 	}
-	job.written = line
+	job.cronOptions = cronOptions.FindString(line)
+	job.written = line[len(job.cronOptions):]
 	return nil
 }
 

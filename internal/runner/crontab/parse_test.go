@@ -23,7 +23,7 @@ func parseRun(words []string) (RunLine, error) {
 	flags.Bool("standby", false, "")
 	flags.Bool("triggered", false, "")
 	flags.Int("attempts", 0, "")
-	for _, name := range []string{"tick", "default-timezone", "retry-for", "value", "url", "slots", "health-cmd", "line", "drain-fd"} {
+	for _, name := range []string{"tick", "default-timezone", "retry-for", "value", "url", "slots", "health-cmd", "line", "drain-fd", "lock"} {
 		flags.String(name, "", "")
 	}
 	err := flags.Parse(words)
@@ -258,8 +258,6 @@ func TestWarnings(t *testing.T) {
 		"A=b @daily job":                                                  "no job is run",
 		"@daily job # lease: none":                                        "on the line above",
 		"@daily \u00a0job":                                                "U+00A0",
-		"@daily date +%F >> log":                                          `write \%`,
-		"@daily curl https://example.com/a%20b":                           `write \%`,
 		"0 0 */2 * fri job":                                               "both",
 		"@daily job; fi":                                                  "may not understand",
 		"@daily leasesvc run x -- job":                                    "each host may run",
@@ -276,10 +274,7 @@ func TestWarnings(t *testing.T) {
 		`@daily nice leasesvc run "$N" --tick "$(date -I)" --attempts $A -- a`:                           "",
 		"# lease: none\n@daily leasesvc run x -- a | logger":                                             "",
 	} {
-		warnings := mustParse(t, content, userFile).Warnings
-		if want == "" && len(warnings) > 0 || want != "" && (len(warnings) != 1 || !strings.Contains(warnings[0].Text, want)) {
-			t.Errorf("%q gave %v, want %q", content, warnings, want)
-		}
+		wantWarning(t, content, want)
 	}
 }
 

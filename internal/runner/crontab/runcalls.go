@@ -70,7 +70,7 @@ func (p *parser) checkRunSchedule(job *Job, run RunLine) error {
 		return fmt.Errorf("--timezone: %w", err)
 	}
 	if !job.hasSchedule(run.Schedule) {
-		return fmt.Errorf("--schedule %.100q is not the line's schedule, %q, so runs would be skipped or overdue", run.Schedule, job.fields)
+		return fmt.Errorf("--schedule is not the line's schedule, %q, so runs would be skipped or overdue", job.fields)
 	}
 	return nil
 }
@@ -95,7 +95,8 @@ func (p *parser) checkOutsideLease(command script) (err error) {
 			if len(node.Args) == 0 {
 				break
 			}
-			program := path.Base(skipLaunchers(unquote(node.Args))[0])
+			program, _ := cutWord(skipLaunchers(unquote(node.Args))[0]) // quotes may hold arguments too
+			program = path.Base(program)
 			allowed := preparations
 			if runsToCome == 0 { // nothing is left to prepare, and `. ./upload` is work
 				allowed = []string{":", "true", "false"}

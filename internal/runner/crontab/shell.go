@@ -3,7 +3,6 @@ package crontab
 import (
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,12 +35,12 @@ func parseScript(source string) (script, error) {
 // About other errors the parser may be stricter than the shell.
 func (p *parser) parseCommand(job *Job, hasInput bool) (script, error) {
 	parsed, err := parseScript(job.Command)
-	if err == nil || !slices.Contains([]string{"sh", "dash", "ash", "bash"}, path.Base(job.Shell())) {
+	if err == nil || !job.hasBourneShell() {
 		return parsed, nil
 	}
-	problem := err.Error()
+	problem := "it has syntax of another shell"
 	if parseErr, ok := errors.AsType[syntax.ParseError](err); ok {
-		problem = parseErr.Text
+		problem = withoutWords(parseErr.Text)
 	}
 	switch {
 	case !syntax.IsIncomplete(err):
@@ -52,6 +51,23 @@ func (p *parser) parseCommand(job *Job, hasInput bool) (script, error) {
 		return parsed, fmt.Errorf("the command is incomplete: %.200s", problem)
 	}
 	return parsed, nil
+}
+
+var (
+	quotedInError = regexp.MustCompile("`[^`]*`" + `|"([^"\\]|\\.)*"`)
+	wordInError   = regexp.MustCompile(`[\pL\pN_]+`)
+)
+
+// withoutWords takes the command's own words, which may be secrets, out of the parser's error.
+func withoutWords(problem string) string {
+	return quotedInError.ReplaceAllStringFunc(problem, func(quoted string) string {
+		return wordInError.ReplaceAllStringFunc(quoted, func(word string) string {
+			if syntax.IsKeyword(word) {
+				return word
+			}
+			return "…"
+		})
+	})
 }
 
 // calls lists the simple commands in order, without those inside words.

@@ -1,6 +1,7 @@
 package crontab
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -43,6 +44,7 @@ var (
 	jobInValue = regexp.MustCompile(`^\S+\s+(@[a-z]+|([\d*][\d*/,-]*\s+){4}\S+)\s+\S`)
 	// shellInValue is what a shell would expand or drop, and cron keeps.
 	shellInValue = regexp.MustCompile(`\$[A-Za-z{(]|^~|\s#`)
+	nearCronZone = regexp.MustCompile(`(?i)^cron(tab)?[_-]?(tz|time_?zone)$`)
 	// settings decide whether and where a job runs. Other values may hold anything.
 	settings = []string{"HOME", "PATH", "SHELL", "TZ", "LEASESVC_URL", "LEASESVC_API_KEY_FILE", "LEASESVC_CA_FILE"}
 )
@@ -54,24 +56,50 @@ func (p *parser) warnOfVariable(name, value string) {
 		p.warn("the whole line is the value of %.100s, so no job is run; give the variable a line of its own", name)
 	case slices.Contains(settings, name) && shellInValue.MatchString(value):
 		p.warn("cron does not expand $ or ~ in a variable, and keeps a comment after it; write out the value of %s alone", name)
+	case name == "RANDOM_DELAY" && strings.Trim(value, "0") != "":
+		p.warn("only cronie honours RANDOM_DELAY, and `cron run` starts each job at its tick; to spread jobs out, give them different minutes")
+	case name != "CRON_TZ" && nearCronZone.MatchString(name):
+		p.warn("%s does not set the zone of the schedules; CRON_TZ does", name)
+	}
+}
+
+// warnOfJobsAboveZone is for those who take the first CRON_TZ to hold for the whole file.
+func (p *parser) warnOfJobsAboveZone(zone string) {
+	if i := slices.IndexFunc(p.Jobs, func(job *Job) bool { return job.HostZone }); i >= 0 && zone != "" && !p.warnedOfZone {
+		p.warnedOfZone = true
+		p.warn("CRON_TZ holds only for the jobs below it, so the job on line %d follows the host's zone; set CRON_TZ at the top, or give --timezone", p.Jobs[i].Line)
+	}
+}
+
+// warnOfUnusedVariables is for those who come from supercronic, where a variable holds for the whole file.
+func (p *parser) warnOfUnusedVariables() {
+	warned := slices.ContainsFunc(p.Warnings, func(note Note) bool { return note.Line == p.unusedVariable })
+	if p.unusedVariable != 0 && len(p.Jobs) > 0 && !warned {
+		p.Warnings = append(p.Warnings, Note{p.unusedVariable, "a variable holds only for the jobs below it, and there are none; move it up"})
 	}
 }
 
 var (
 	trailingLeaseComment = regexp.MustCompile(`(?i)\s#\s*lease\s*:`)
-	// beforeMeantPercent is the end of a command at a format for date, or inside a URL.
-	beforeMeantPercent = regexp.MustCompile(`(\s\+|://\S*)$`)
+	// doubledBackslash leaves out longer runs, whose writer knows that they are halved.
+	doubledBackslash = regexp.MustCompile(`(^|[^\\])\\\\([^\\]|$)`)
 )
 
-func (p *parser) warnOfCommand(job *Job) {
+// checkCommand takes the command that does the work, which in a wrapped line is the one after -c.
+func (p *parser) checkCommand(job *Job, command script) error {
 	program, _ := cutWord(job.Command)
+	if strings.HasPrefix(program, "-") {
+		return errors.New("the command begins with an option, not a program; only cron's own -n, -q and -s may come first")
+	}
 	if invisible := nameInvisible(program); invisible != "" {
 		p.warn("the command's first word holds %s", invisible)
 	}
 	if trailingLeaseComment.MatchString(job.Command) {
 		p.warn("a `# lease:` comment has no effect after the command; put it on the line above")
 	}
-	if job.Input != "" && beforeMeantPercent.MatchString(job.Command) {
-		p.warn(`the command ends at its first bare %%, and the rest is its input; write \%% for a percent sign`)
+	if written, _ := cutInput(job.written); doubledBackslash.MatchString(written) {
+		p.warn(`\\ becomes one backslash before the shell sees it, as under Debian's cron, though other crons pass on both; write \ for one, or \\\\ for two`)
 	}
+	p.warnOfBash(job, command)
+	return p.checkPercent(job, command)
 }

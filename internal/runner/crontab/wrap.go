@@ -103,6 +103,9 @@ func (j *Job) cronWarnings() (warnings []string) {
 	if rangeToSunday.MatchString(j.fields) {
 		warnings = append(warnings, "Debian's cron never fires on a range of days that ends in 0 or sun; end it in 7, as in 6-7")
 	}
+	if j.cronOptions != "" {
+		warnings = append(warnings, "Debian's cron takes an option before the command, such as -n, for a part of it; cronie knows -n")
+	}
 	if j.Kind == Leased && !slices.Contains([]string{"sh", "dash", "ash", "bash", "ksh", "mksh", "zsh"}, path.Base(j.Shell())) {
 		warnings = append(warnings, "the wrapped line is quoted for a Bourne shell, which SHELL does not seem to be")
 	}
@@ -134,7 +137,5 @@ func (p *parser) unwrap(job *Job, command script) bool {
 	}
 	job.setFlags(flags, run)
 	job.wrapped, job.Name, job.Command = true, words[2], words[len(words)-1]
-	inner, _ := parseScript(job.Command) // what does not parse is named "job", as it was before it was wrapped
-	job.Program = mainProgram(inner)
 	return true
 }
