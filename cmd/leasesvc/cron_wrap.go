@@ -11,6 +11,7 @@ import (
 
 func newCronWrapCommand() *cobra.Command {
 	var source crontabSource
+	var busyBox bool
 	cmd := &cobra.Command{
 		Use:   "wrap GROUP FILE",
 		Short: "Print a crontab with each job under a lease, for your own cron",
@@ -18,10 +19,12 @@ func newCronWrapCommand() *cobra.Command {
 those who keep their cron. Wrapping the result again changes nothing.
 
 The jobs find the service through LEASESVC_URL and LEASESVC_API_KEY_FILE, so set
-those at the top of the crontab. On a fault it prints nothing and exits 64.`,
+those at the top of the crontab. BusyBox's crond does not pass them on, so for it
+give --busybox. On a fault it prints nothing and exits 64.`,
 		Example: "  leasesvc cron wrap shop shop.crontab > wrapped && crontab wrapped",
 	}
 	source.addTo(cmd, "the IANA `ZONE` in which your cron reads schedules")
+	cmd.Flags().BoolVar(&busyBox, "busybox", false, "for BusyBox's crond, as on Alpine: write the crontab's variables into each line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		file, err := source.load(cmd)
 		if err != nil {
@@ -31,7 +34,11 @@ those at the top of the crontab. On a fault it prints nothing and exits 64.`,
 		if err != nil {
 			return err
 		}
-		wrapped, warnings, err := file.Wrap(program)
+		wrap := file.Wrap
+		if busyBox {
+			wrap = file.WrapForBusyBox
+		}
+		wrapped, warnings, err := wrap(program)
 		if err != nil {
 			return source.refuse(cmd, err)
 		}

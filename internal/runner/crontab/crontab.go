@@ -76,6 +76,8 @@ type Job struct {
 	wrapped bool
 	// cronOptions are those between the schedule and the command, such as cronie's -n.
 	cronOptions string
+	// copiedExports is what WrapForBusyBox has put before the command.
+	copiedExports string
 	// zoneInFlags means that Flags hold --timezone.
 	zoneInFlags bool
 }

@@ -249,6 +249,7 @@ func (p *parser) splitColumns(job *Job, line string) error {
 	}
 	job.cronOptions = cronOptions.FindString(line)
 	job.written = line[len(job.cronOptions):]
+	p.cutExports(job)
 	return nil
 }
 

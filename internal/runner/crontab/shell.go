@@ -153,3 +153,23 @@ func quoteForCron(word string) string {
 	}
 	return singleQuote(escapeCommand.Replace(word))
 }
+
+// quoteForAnyCron also survives a cron that undoes no escapes. It puts each \%
+// outside the quotes, where the shell undoes it, and keeps backslashes apart.
+func quoteForAnyCron(word string) string {
+	if needsNoQuotes.MatchString(word) {
+		return word
+	}
+	quoted := strings.ReplaceAll(singleQuote(word), "%", `'\%'`)
+	return backslashes.ReplaceAllStringFunc(quoted, func(run string) string { return strings.Join(strings.Split(run, ""), "''") })
+}
+
+var backslashes = regexp.MustCompile(`\\+`)
+
+func quoteEach(words []string, quote func(string) string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = quote(word)
+	}
+	return strings.Join(quoted, " ")
+}

@@ -20,23 +20,30 @@ var wrapFlags = []string{"--retry-for", "5m", "--keep-output"}
 // Wrap returns the crontab with each job's whole command inside `run … -c`.
 // Program is the full path of leasesvc. The error is [Faults].
 func (f *File) Wrap(program string) (content string, warnings []Note, err error) {
+	return f.rewrite(func(job *Job) (string, error) { return f.wrapCommand(job, program) }, debianWarnings)
+}
+
+// rewrite gives each job a new command.
+func (f *File) rewrite(commandOf func(*Job) (string, error), warningsOf func(*Job) []string) (content string, warnings []Note, err error) {
 	lines := slices.Clone(f.lines)
 	var faults Faults
 	if i := slices.IndexFunc(f.Jobs, (*Job).lacksService); i >= 0 {
 		warnings = append(warnings, Note{f.Jobs[i].Line, "no LEASESVC_URL is set above this job, so it will look for the service on its own host; set it at the top, with LEASESVC_API_KEY_FILE"})
 	}
+	size := len(strings.Join(lines, "\n")) + 1
 	for _, job := range f.Jobs {
-		for _, text := range job.cronWarnings() {
+		for _, text := range slices.Concat(warningsOf(job), job.wrapWarnings()) {
 			warnings = append(warnings, Note{job.Line, text})
 		}
-		if job.Kind != Leased || job.wrapped {
-			continue
-		}
-		command, err := f.wrapCommand(job, program)
+		command, err := commandOf(job)
 		if err != nil && len(faults) < maxFaults {
 			faults = append(faults, Note{job.Line, err.Error()})
 		}
-		lines[job.Line-1] = strings.TrimSuffix(lines[job.Line-1], job.written) + command
+		lines[job.Line-1] = strings.TrimSuffix(lines[job.Line-1], job.copiedExports+job.written) + command
+		// Otherwise the result could not be read back.
+		if size += len(lines[job.Line-1]) - len(f.lines[job.Line-1]); size > MaxBytes || len(lines[job.Line-1]) > MaxLineBytes {
+			return "", nil, append(faults, Note{job.Line, "wrapped, the file passes the limit of 1 MiB here, or the line that of 64 KiB"})
+		}
 	}
 	if faults != nil {
 		return "", nil, faults
@@ -52,24 +59,41 @@ func (j *Job) lacksService() bool {
 }
 
 func (f *File) wrapCommand(job *Job, program string) (string, error) {
-	zone, err := f.zoneToWrite(job)
+	if job.Kind != Leased || job.wrapped {
+		return job.copiedExports + job.written, nil
+	}
+	words, err := f.wordsBeforeCommand(job, program)
 	if err != nil {
 		return "", err
+	}
+	// The command keeps its escapes, so cron hands on what it did before.
+	command, input := cutInput(job.written)
+	wrapped := job.copiedExports + quoteEach(words, quoteForCron) + " -c " + singleQuote(command) + input
+	if len(wrapped) > maxCronCommand {
+		return "", fmt.Errorf("wrapped, the command has %d bytes, and Debian's cron ignores a file with one over %d; move it into a script", len(wrapped), maxCronCommand)
+	}
+	return wrapped, nil
+}
+
+// keyInURL is for flags that are joined by newlines.
+var keyInURL = regexp.MustCompile(`(?m)^--url[=\n].*@`)
+
+const keyOnCommandLine = "which ps and cron's log would show in the line; put it in a file, and set LEASESVC_API_KEY_FILE"
+
+// wordsBeforeCommand are those of the job's `leasesvc run`, up to its -c.
+func (f *File) wordsBeforeCommand(job *Job, program string) ([]string, error) {
+	if keyInURL.MatchString(strings.Join(job.Flags, "\n")) {
+		return nil, errors.New("--url holds an API key, " + keyOnCommandLine)
+	}
+	zone, err := f.zoneToWrite(job)
+	if err != nil {
+		return nil, err
 	}
 	words := slices.Concat([]string{program, "run", job.Name, "--schedule", job.fields}, wrapFlags, job.Flags)
 	if zone != "" {
 		words = append(words, job.ZoneFlag(), zone)
 	}
-	for i, word := range words {
-		words[i] = quoteForCron(word)
-	}
-	// The command keeps its escapes, so cron hands on what it did before.
-	command, input := cutInput(job.written)
-	wrapped := strings.Join(words, " ") + " -c " + singleQuote(command) + input
-	if len(wrapped) > maxCronCommand {
-		return "", fmt.Errorf("wrapped, the command has %d bytes, and Debian's cron ignores a file with one over %d; move it into a script", len(wrapped), maxCronCommand)
-	}
-	return wrapped, nil
+	return words, nil
 }
 
 // zoneToWrite is empty where `run` finds cron's zone by itself, so that the
@@ -95,8 +119,8 @@ var (
 	rangeToSunday   = regexp.MustCompile(`(?i)([1-6]|mon|tue|wed|thu|fri|sat)[a-z]*-(0|sun)[^ ]*$`)
 )
 
-// cronWarnings are about what we understand, and the cron that gets the wrapped file may not.
-func (j *Job) cronWarnings() (warnings []string) {
+// debianWarnings are about what we understand, and the cron that gets the wrapped file may not.
+func debianWarnings(j *Job) (warnings []string) {
 	if refusedByDebian.MatchString(j.fields) {
 		warnings = append(warnings, "Debian's cron ignores a file with such a schedule; write * for ?, and a step after a range, such as 5-59/10")
 	}
@@ -106,13 +130,23 @@ func (j *Job) cronWarnings() (warnings []string) {
 	if j.cronOptions != "" {
 		warnings = append(warnings, "Debian's cron takes an option before the command, such as -n, for a part of it; cronie knows -n")
 	}
-	if j.Kind == Leased && !slices.Contains([]string{"sh", "dash", "ash", "bash", "ksh", "mksh", "zsh"}, path.Base(j.Shell())) {
+	return warnings
+}
+
+// wrapWarnings hold under any cron.
+func (j *Job) wrapWarnings() (warnings []string) {
+	if j.Kind == Leased && !j.takesBourneQuotes() {
 		warnings = append(warnings, "the wrapped line is quoted for a Bourne shell, which SHELL does not seem to be")
 	}
 	if j.Settings != (Settings{}) {
 		warnings = append(warnings, "--catch-up, --late and --failures have no effect under another cron than `leasesvc cron run`; `leasesvc expect` sets the last two")
 	}
 	return warnings
+}
+
+// takesBourneQuotes holds for more shells than those whose commands we can parse.
+func (j *Job) takesBourneQuotes() bool {
+	return j.hasBourneShell() || slices.Contains([]string{"ksh", "mksh", "zsh"}, path.Base(j.Shell()))
 }
 
 // unwrap reads a line in the form that Wrap writes back into its job, and

@@ -104,17 +104,22 @@ func TestWrapWarnsOnceOfJobsThatWouldNotFindTheService(t *testing.T) {
 
 // FuzzParse checks that a fault has a line, and that a wrapped file is read back as the same jobs.
 func FuzzParse(f *testing.F) {
-	f.Add(sample, true)
-	f.Add("CRON_TZ=UTC\r\nA = 'b '\n# lease: --timezone UTC\n*/5 * * * mon a\\\\%b\\%c\\", false)
-	f.Add("@daily test -x a || ( b \"$(c `d`)\" \\'e\\' >> f 2>&1 ) # \xff\t\\", false)
-	f.Add("@daily nice -n 1 leasesvc run $x -c 'a' > /dev/null", false)
-	f.Fuzz(func(t *testing.T, content string, system bool) {
+	f.Add(sample, true, false)
+	f.Add(busyBoxSample, false, true)
+	f.Add("CRON_TZ=UTC\r\nA = 'b '\n# lease: --timezone UTC\n*/5 * * * mon a\\\\%b\\%c\\", false, false)
+	f.Add("@daily test -x a || ( b \"$(c `d`)\" \\'e\\' >> f 2>&1 ) # \xff\t\\", false, false)
+	f.Add("@daily nice -n 1 leasesvc run $x -c 'a' > /dev/null", false, false)
+	f.Fuzz(func(t *testing.T, content string, system, busyBox bool) {
 		options := userFile
-		options.System = system
+		options.System = system && !busyBox
+		wrapFile := (*File).Wrap
+		if busyBox {
+			wrapFile = (*File).WrapForBusyBox
+		}
 		file, err := Parse(content, options)
 		var wrapped string
 		if err == nil {
-			wrapped, _, err = file.Wrap(program)
+			wrapped, _, err = wrapFile(file, program)
 		}
 		if err != nil {
 			faults, _ := errors.AsType[Faults](err)
@@ -124,7 +129,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		reread := mustParse(t, wrapped, options)
-		if again, _, err := reread.Wrap("/elsewhere/leasesvc"); again != wrapped || len(reread.Jobs) != len(file.Jobs) {
+		if again, _, err := wrapFile(reread, "/elsewhere/leasesvc"); again != wrapped || len(reread.Jobs) != len(file.Jobs) {
 			t.Fatalf("a second pass changed\n%q to\n%q (%v)", wrapped, again, err)
 		}
 		for i, was := range file.Jobs {
