@@ -61,6 +61,7 @@ var (
 	likelyPercents = []percentSign{
 		percentBetween(`://\S*|\s\+\S*|\s-[\w-]\S+|=\S*`, ``),         // in a URL, an option or a value
 		percentBetween(`\s-[\w-]+\s*`, `[-\d.]*[A-Za-z]?($|[\s%\\])`), // -f %e, -I %
+		percentBetween(`\s\d+`, `\S+\s+--?\w`),                        // -l 10%FREE -s
 		percentBetween(``, `.*(2>&1|>\s*/\S+)\s*$`),                   // the line goes on to a redirection
 	}
 	// readsNoInput are programs to which no one would give an input.

@@ -34,7 +34,7 @@ func TestAPercentThatIsPlainlyNoInputIsAFault(t *testing.T) {
 
 func TestAPercentThatMayBeInputGetsAWarning(t *testing.T) {
 	for _, command := range []string{
-		`mysqldump -pab%cd shop`, `job --password=ab%cd`, `/usr/bin/time -f %e job`, `xargs -I % cp % /srv`,
+		`mysqldump -pab%cd shop`, `job --password=ab%cd`, `/usr/bin/time -f %e job`, `xargs -I % cp % /srv`, `lvcreate -l 10%FREE -s vg/a`,
 		`job a%b >> /var/log/job 2>&1`, `psql postgres://db/app%delete from t`, `sms +4712345678%Hello`,
 	} {
 		wantWarning(t, "@daily "+command, `write \%`)
