@@ -1,7 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,27 +17,140 @@ import (
 
 func newPauseCommand() *cobra.Command {
 	var options leasesvc.PauseOptions
+	var prefix string
+	var create bool
 	cmd := &cobra.Command{
-		Use:   "pause NAME",
+		Use:   "pause {NAME | --prefix TEXT}",
 		Short: "Keep any term from beginning",
 		Long: `Keep any term from beginning. A running one goes on. Ticks that fall in the pause are
-skipped, and do not make the job overdue. Needs an admin key.`,
-		Example: `  leasesvc pause nightly --for 2d --reason 'moving the warehouse'`,
+skipped, and do not make the job overdue. Needs an admin key.
+
+With --prefix it pauses each job, which is a lease with a schedule or an expectation.
+It leaves one that is paused for at least as long already, and one that is made later.`,
+		Example: `  leasesvc pause nightly --for 2d --reason 'moving the warehouse'
+  leasesvc pause --prefix shop/ --for 2h`,
 	}
 	parsedFlag(cmd, &options.For, values.LongSpan, "for", "end the pause after this long (default until resumed)")
 	cmd.Flags().StringVar(&options.Reason, "reason", "", "`TEXT` for whoever is refused")
-	return asClient(cmd, func(ctx context.Context, c *call) error {
+	cmd.Flags().StringVar(&prefix, "prefix", "", "pause every job whose name starts with `TEXT`")
+	cmd.Flags().BoolVar(&create, "create", false, "pause NAME even if no such lease exists yet")
+	cmd.MarkFlagsMutuallyExclusive("prefix", "create")
+	asClient(cmd, func(ctx context.Context, c *call) error {
+		if prefix != "" {
+			return c.pausePrefix(ctx, prefix, options)
+		}
+		if !create {
+			if err := c.refuseUnknownName(ctx); err != nil {
+				return err
+			}
+		}
 		return c.showLease(c.client.Pause(ctx, c.name, options))
 	})
+	cmd.Args = nameOrPrefix
+	return cmd
 }
 
 func newResumeCommand() *cobra.Command {
-	return asClient(&cobra.Command{
-		Use:     "resume NAME",
-		Short:   "End a pause",
-		Long:    "End a pause. Needs an admin key.",
-		Example: "  leasesvc resume nightly",
-	}, func(ctx context.Context, c *call) error {
-		return c.showLease(c.client.Resume(ctx, c.name))
+	var prefix string
+	cmd := &cobra.Command{
+		Use:   "resume {NAME | --prefix TEXT}",
+		Short: "End a pause",
+		Long:  "End a pause. Needs an admin key.",
+		Example: `  leasesvc resume nightly
+  leasesvc resume --prefix shop/`,
+	}
+	cmd.Flags().StringVar(&prefix, "prefix", "", "resume every paused lease whose name starts with `TEXT`")
+	asClient(cmd, func(ctx context.Context, c *call) error {
+		if prefix != "" {
+			return c.resumePrefix(ctx, prefix)
+		}
+		// Only `pause --create` pauses a name like a group's.
+		if strings.HasSuffix(c.name, "/") {
+			if lease, err := c.client.Get(ctx, c.name); errors.Is(err, leasesvc.ErrNotFound) || err == nil && lease.Paused == nil {
+				return usageError(errors.New("this names no job; to resume all jobs under it, give it as --prefix"))
+			}
+		}
+		lease, err := c.client.Resume(ctx, c.name)
+		if errors.Is(err, leasesvc.ErrNotFound) {
+			return errors.New("no such lease" + c.nameHint(ctx))
+		}
+		return c.showLease(lease, err)
+	})
+	cmd.Args = nameOrPrefix
+	return cmd
+}
+
+func nameOrPrefix(cmd *cobra.Command, args []string) error {
+	switch prefix := cmd.Flag("prefix"); {
+	case !prefix.Changed:
+		return oneName(cmd, args)
+	case len(args) > 0:
+		return errors.New("give either a name or --prefix")
+	case strings.TrimSpace(prefix.Value.String()) == "": // an unset shell variable must not mean every lease
+		return errors.New("--prefix is empty")
+	}
+	return nil
+}
+
+// refuseUnknownName is needed because the server pauses any name, so that a typo would pause nothing that runs.
+func (c *call) refuseUnknownName(ctx context.Context) error {
+	if strings.HasSuffix(c.name, "/") {
+		return usageError(errors.New("this names no job; to pause all jobs under it, give it as --prefix"))
+	}
+	_, err := c.client.Get(ctx, c.name)
+	if errors.Is(err, leasesvc.ErrNotFound) {
+		return fmt.Errorf("no such lease, and --create was not given%s", c.nameHint(ctx))
+	}
+	return err
+}
+
+func (c *call) pausePrefix(ctx context.Context, prefix string, options leasesvc.PauseOptions) error {
+	leases, now, err := c.listPrefix(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	var due, left []leasesvc.Lease
+	for _, lease := range leases {
+		switch {
+		case !isJob(lease):
+		case outlasts(lease.Paused, now, options.For):
+			left = append(left, lease)
+		default:
+			due = append(due, lease)
+		}
+	}
+	if len(due)+len(left) == 0 {
+		return fmt.Errorf("no lease under %s has a schedule or an expectation; pause others by their names", prefix)
+	}
+	return c.changeEach(due, left, "paused", func(lease leasesvc.Lease) (leasesvc.Lease, error) {
+		own := options
+		if lease.Paused != nil { // a longer pause is no cause to lose the reason
+			own.Reason = cmp.Or(own.Reason, lease.Paused.Reason)
+		}
+		return c.client.Pause(ctx, lease.Name, own)
+	})
+}
+
+// isJob leaves out a group's own row, whose name ends in a slash.
+func isJob(lease leasesvc.Lease) bool {
+	return lease.Schedule != "" || lease.Expect != nil && !strings.HasSuffix(lease.Name, "/")
+}
+
+// outlasts reports whether a pause ends no sooner than a new one would. A span of 0 has no end.
+func outlasts(pause *leasesvc.Pause, now time.Time, span time.Duration) bool {
+	return pause != nil && (pause.Until.IsZero() || span > 0 && !pause.Until.Before(now.Add(span)))
+}
+
+func (c *call) resumePrefix(ctx context.Context, prefix string) error {
+	leases, _, err := c.listPrefix(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	leases = slices.DeleteFunc(leases, func(lease leasesvc.Lease) bool { return lease.Paused == nil })
+	if len(leases) == 0 && !c.json {
+		return show(c, leases, [][]string{{"Nothing under " + prefix + " is paused"}})
+	}
+	return c.changeEach(leases, nil, "resumed", func(lease leasesvc.Lease) (leasesvc.Lease, error) {
+		return c.client.Resume(ctx, lease.Name)
 	})
 }
