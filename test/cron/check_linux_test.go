@@ -94,7 +94,10 @@ func TestWrapWritesThePathByWhichItWasFound(t *testing.T) {
 }
 
 func TestTheManualsCrontabsPassTheCheck(t *testing.T) {
-	manual := string(must(os.ReadFile("../../docs/cron.md"))) + string(must(os.ReadFile("../../docs/scheduled-commands.md")))
+	var manual string
+	for _, page := range []string{"cron.md", "crontab.md", "scheduled-commands.md"} {
+		manual += string(must(os.ReadFile("../../docs/" + page)))
+	}
 	blocks := regexp.MustCompile("(?s)```crontab\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	if len(blocks) == 0 {
 		t.Fatal("the manual has no crontab")
