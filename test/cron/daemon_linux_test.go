@@ -135,7 +135,7 @@ func TestItReloadsASwappedLinkAndOnHUPWhileAJobRunsOn(t *testing.T) {
 	publish("2", "61 * * * * true")
 	daemon.untilLogged(`old one stays in force" error="line 3: minute`)
 	publish("3", "# lease: new\n@yearly true")
-	daemon.untilLogged("retired")
+	s.until("the retirement", func() bool { return must(s.admin.Get(t.Context(), "g/long")).Expect == nil })
 	s.check(daemon.cmd.Process.Signal(syscall.SIGHUP))
 	s.until("a third load", func() bool { return strings.Count(daemon.log(), "loaded the crontab") == 3 })
 	s.untilDeclared("g/new")
@@ -177,7 +177,7 @@ SCHEDULE root trap 'sleep 0.5; echo > tidied; exit' TERM; echo > tidy; sleep 200
 SCHEDULE root trap '' TERM; echo > stubborn; sleep 200
 @reboot root (trap 'sleep 2; echo > unleased-tidied; exit' TERM; echo > unleased; sleep 200 & wait) >> log 2>&1; true
 @reboot root sh -c 'sleep 0.2 & echo $! > orphan'; while [ -e /proc/$(cat orphan) ]; do sleep 0.1; done; echo > reaped
-`), "--system")...)...)
+`), "--system", "--drain", "0")...)...)
 	daemon.untilLogged("msg=failed job=g/user")
 	wantAll(t, daemon.log(), "g/user: nobody 65534 nobody\n")
 	if denied := strings.Count(daemon.log(), "Permission denied"); denied != 3 {

@@ -28,11 +28,12 @@ const patience = 150 * time.Second
 // A site is a server with a key, and a folder for the files of its jobs.
 type site struct {
 	testing.TB
-	dir     string
-	url     string
-	key     string
-	keyFile string
-	admin   *leasesvc.Client
+	dir      string
+	url      string
+	key      string
+	keyFile  string
+	admin    *leasesvc.Client
+	adminKey string
 }
 
 func newSite(t testing.TB) *site {
@@ -49,7 +50,8 @@ func newSiteOn(t testing.TB, database string) *site {
 	}
 	s.key, s.keyFile = createKey("cron", "--prefix", "g/"), filepath.Join(s.dir, "key")
 	s.check(os.WriteFile(s.keyFile, []byte(s.key), 0o600))
-	s.admin = must(leasesvc.New(leasesvc.Config{URLs: []string{s.url}, APIKey: createKey("admin", "--role", "admin")}))
+	s.adminKey = createKey("admin", "--role", "admin")
+	s.admin = must(leasesvc.New(leasesvc.Config{URLs: []string{s.url}, APIKey: s.adminKey}))
 	return s
 }
 
