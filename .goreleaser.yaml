@@ -46,6 +46,7 @@ nfpms:
     mtime: "{{ .CommitDate }}"
     contents:
       - {src: deploy/leasesvc.service, dst: /usr/lib/systemd/system/leasesvc.service, file_info: {mode: 0644}}
+      - {src: deploy/leasesvc-cron@.service, dst: /usr/lib/systemd/system/leasesvc-cron@.service, file_info: {mode: 0644}}
       - {src: LICENSE, dst: /usr/share/doc/leasesvc/copyright, file_info: {mode: 0644}}
 
 checksum:

@@ -26,6 +26,12 @@ groups:
         annotations:
           summary: "The last run of {{ $labels.lease }} failed"
 
+      - alert: CrontabNeedsAttention
+        expr: max by (lease) (leasesvc_lease_trouble{job="leasesvc", trouble="crontab"})
+        labels: {severity: warning}
+        annotations:
+          summary: "A crontab will not load, or its hosts disagree. Run leasesvc cron hosts {{ $labels.lease }}"
+
       - alert: LeaseWithoutHolder
         expr: max by (lease) (leasesvc_lease_trouble{job="leasesvc", trouble="overdue"}) and max by (lease) (leasesvc_lease_held{job="leasesvc"}) == 0
         labels: {severity: critical}

@@ -72,6 +72,17 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'leasesvc_lease_trouble{job="leasesvc", instance="a", lease="x/", trouble="crontab"}', values: _x10 1x20}
+    alert_rule_test:
+      - {alertname: CrontabNeedsAttention, eval_time: 5m}
+      - alertname: CrontabNeedsAttention
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {lease: x/, severity: warning}
+            exp_annotations: {summary: "A crontab will not load, or its hosts disagree. Run leasesvc cron hosts x/"}
+
+  - interval: 1m
+    input_series:
       - {series: 'leasesvc_unreadable_rows_total{job="leasesvc", instance="a"}', values: 0x9 1x20}
     alert_rule_test:
       - {alertname: LeasesvcUnreadableRows, eval_time: 5m}

@@ -49,7 +49,7 @@ func TestAPauseIsExplainedToWhoeverItRefuses(t *testing.T) {
 	r := newKeyedRig(t)
 	r = r.with("LEASESVC_API_KEY=" + r.createKey("ops", "--role=admin"))
 	const tick = "--tick=2020-01-01T03:00:00Z"
-	r.cli("pause", "job", "--for=7d", "--reason=moving").wantLines(`State +free,paused`, `Paused +until 2.*: moving \(key ops\)`)
+	r.cli("pause", "job", "--create", "--for=7d", "--reason=moving").wantLines(`State +free,paused`, `Paused +until 2.*: moving \(key ops\)`)
 	r.run([]string{"false"}, tick).want(0)
 	r.run([]string{"false"}, tick, "-v").want(0, "skipped", "is paused until", "moving (key ops)")
 	r.run([]string{"false"}, "-v").want(75, "skipped", "is paused until")

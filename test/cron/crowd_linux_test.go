@@ -25,7 +25,7 @@ func (s *site) startCrowd(jobs int, rest string) crowd {
 		fmt.Fprintf(&lines, "# lease: job-%d\nSCHEDULE echo $LEASE_NAME; %s\n", i, rest)
 	}
 	near := s.nearTick(2 * time.Second)
-	return crowd{s.start(nil, s.cronRun(near.url, s.crontab(near.schedule, lines.String()))...), near, jobs}
+	return crowd{s.start(nil, s.cronRun(near.url, s.crontab(near.schedule, lines.String()), "--drain", "0")...), near, jobs}
 }
 
 // untilAll waits until each job has logged the event, or its failure. It calls look meanwhile.

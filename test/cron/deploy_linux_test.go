@@ -110,14 +110,14 @@ func TestATickThatPassesBetweenTwoDaemonsIsCaughtUp(t *testing.T) {
 
 func TestARunningJobOutlivesAnOutageThatOutlastsAPlainTTL(t *testing.T) {
 	t.Parallel()
-	database := must(url.Parse(testdb.New(t)))
+	database := must(url.Parse(testdb.URL(t)))
 	link := testproxy.New(t, database.Host)
 	database.Host = link.Addr()
 	s := newSiteOn(t, database.String())
 	near := s.nearTick(time.Second)
 	daemon := s.start(nil, s.cronRun(near.url, s.crontab(near.schedule, "# lease: job\nSCHEDULE "+untilGo))...)
 	s.untilLine("began")
-	link.Refuse()
+	link.Cut()
 	time.Sleep(35 * time.Second)
 	daemon.untilLogged("cannot report")
 	s.write("go", "")

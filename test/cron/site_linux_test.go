@@ -239,10 +239,15 @@ func wantNone(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// leasesvcCron runs `leasesvc cron` to its end, and fails the test if it asks a server.
+// leasesvcCron runs `leasesvc cron` to its end, and fails the test if it tells a server of anything but its fault.
 func leasesvcCron(t testing.TB, input string, args ...string) (stdout, stderr string, code int) {
 	var out, errs strings.Builder
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("cron %s asked for %s", args[0], r.URL) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if args[0] != "run" || r.URL.Query().Get("fault") == "" || r.URL.Query().Get("state") != "stopped" {
+			t.Errorf("cron %s asked for %s", args[0], r.URL)
+		}
+		fmt.Fprint(w, `{"hosts": []}`)
+	}))
 	defer server.Close()
 	program := testbin.Path(t)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
