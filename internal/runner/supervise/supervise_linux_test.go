@@ -130,6 +130,22 @@ func TestDescendantsThatOutliveTheCommandGetTermAndThenKill(t *testing.T) {
 	checkGone(t, "ready")
 }
 
+func TestADeadlineThatKillsAwaitedWorkIsReported(t *testing.T) { // G6
+	t.Chdir(t.TempDir())
+	const line = `(while kill -0 $$; do sleep 0.01; done; echo >ready; exec sleep 60) 2>/dev/null &`
+	p, err := Start(Command{Path: "/bin/sh", Args: []string{"sh", "-c", line}, Env: os.Environ(), AwaitSession: true}, time.Now().Add(patience))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for start := time.Now(); read("ready") == "" && time.Since(start) < patience; {
+		time.Sleep(2 * time.Millisecond)
+	}
+	p.SetDeadline(time.Now())
+	if got := finish(t, p); got != (Result{CutShort: true}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestDescendantsThatAreAboutToEndAreLeftToFinish(t *testing.T) {
 	p := script(t, patience, `(while kill -0 $$; do sleep 0.01; done; sleep 0.1; echo all >flushed) 2>/dev/null & echo >ready`)
 	if got := finish(t, p); got != (Result{}) || read("flushed") != "all\n" {
