@@ -304,6 +304,34 @@ paths:
                   ask_again_in_ms: {type: integer, minimum: 1, description: "Until the next tick, and at most 10 s."}
         "503": {$ref: "#/components/responses/Unavailable"}
         4XX: {$ref: "#/components/responses/Problem"}
+  /leases/{name}/share:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: share
+      summary: Ask which of a name's slots to take or give up
+      description: Needs the role `campaign`, and changes nothing. Each member holds one of the 256 slots of `NAME:members`, and repeats this.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Share"}
+          application/x-www-form-urlencoded:
+            schema: {$ref: "#/components/schemas/Share"}
+      responses:
+        "200":
+          description: What to do until it asks again.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [share, give_up, adopt, ask_again_in_ms]
+                properties:
+                  share: {type: integer, description: "Wait in the queue for as many slots as `holding` and `resting` fall short of this, and for no more."}
+                  give_up: {type: array, items: {type: integer}, description: "Stop the work of these slots, and release them."}
+                  adopt: {type: integer, description: "Try for this many more, with no wait."}
+                  ask_again_in_ms: {type: integer}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        4XX: {$ref: "#/components/responses/Problem"}
   /groups/{group}:
     parameters: [{$ref: "#/components/parameters/group"}]
     get:
@@ -688,7 +716,8 @@ components:
         lock_delay: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "If this term expires, no new one for this long; up to 24h."}
         confirm_within: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "1s to the TTL. Until its first renewal the term lasts only this long, and if it lapses it counts as unstarted."}
         slots: {type: integer, minimum: 1, maximum: 256, description: "Ask for the lowest free one of the leases `NAME:slot-0` and up. Renew and release the name in the grant. Not with a tick, `once` or `preempt`."}
-        once: {type: boolean, description: "If this term succeeds, later acquires get `done`. Not with a tick."}
+        once: {type: boolean, description: "If this term succeeds, later acquires get `done`. Not with a tick, nor with a name that ends as if an id were missing, such as `event/` or `event/undefined`."}
+        fingerprint: {type: string, maxLength: 200, description: "Stands for the request's content. A later acquire with another is 409 `conflict`. Needs `once`."}
         retain: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "5s to 365d. Once the lease has been free for this long, it is deleted. 7d with `once`, and otherwise for ever. Not with a tick."}
         triggered: {type: boolean, description: "Ask for the run that a trigger has called for, in place of a tick."}
         line: {allOf: [{$ref: "#/components/schemas/Digest"}], description: "Refuse with `tick_taken` unless the job's `digest` in the current crontab is this one."}
@@ -722,7 +751,8 @@ components:
       properties:
         secret: {$ref: "#/components/schemas/Secret"}
         epoch: {$ref: "#/components/schemas/Epoch"}
-        exit_code: {type: integer, minimum: 0, maximum: 255, description: "0 is a success. So is none, unless the term was revoked, or took a job's lease with no tick."}
+        exit_code: {type: integer, minimum: 0, maximum: 255, description: "0 is a success. So is none, unless the term was revoked, or took a job's lease with no tick. A term with `once` needs this, `result` or `unstarted`."}
+        result: {type: string, maxLength: 16384, description: "Up to 16 KiB that says the work has succeeded. After `once`, a `done` refusal returns it. It is taken even from a term that has expired, if the name is free and not done."}
         note: {$ref: "#/components/schemas/Note"}
         checkpoint: {$ref: "#/components/schemas/Checkpoint"}
         sequence: {$ref: "#/components/schemas/Sequence"}
@@ -784,6 +814,15 @@ components:
         default_timezone: {type: string}
         catch_up: {$ref: "#/components/schemas/CatchUp"}
         starting: {type: boolean, description: "This is the caller's first request. Otherwise its schedule gives way to one that others attend to."}
+    Share:
+      type: object
+      additionalProperties: false
+      required: [slots, member]
+      properties:
+        slots: {type: integer, minimum: 1, maximum: 256}
+        member: {type: integer, minimum: 0, maximum: 255, description: "The caller's slot of `NAME:members`."}
+        holding: {type: string, example: "3,0,7", description: "The slots whose work it runs, oldest first."}
+        resting: {type: integer, minimum: 0, description: "How many slots it is letting be, since their work ended by itself or will not stop."}
     CrontabJob:
       type: object
       additionalProperties: false
@@ -829,6 +868,8 @@ components:
         sequence: {type: integer, format: int64, description: The highest that a renewal has carried.}
         revoke_reason: {type: string}
         triggered: {type: boolean}
+        once: {type: boolean}
+        fingerprint: {type: string, description: "The name's first. Only a grant has it."}
         tick: {$ref: "#/components/schemas/Time"}
         attempt: {type: integer}
         attempts: {type: integer}
@@ -866,7 +907,7 @@ components:
             reason: {type: string}
             key: {type: string}
         slot: {type: integer, description: The number in the name of a slot.}
-        checkpoint: {type: string}
+        checkpoint: {type: string, description: A `read` key does not see it.}
         done: {type: boolean, description: "A term that was granted with `once` has succeeded."}
         retain_ms: {type: integer, format: int64}
         successor: {type: string, description: The holder that a revoke has chosen for the next term.}
@@ -930,7 +971,8 @@ components:
           enum: [invalid, unauthorized, forbidden, not_found, method_not_allowed, too_large, unsupported_type,
             held, tick_taken, conflict, done, lost, queue_full, unavailable, overloaded, recovering]
         detail: {type: string, description: What to do; for people.}
-        checkpoint: {type: string, description: "With `done`, the result."}
+        checkpoint: {type: string, description: "With `done`, the last checkpoint."}
+        result: {type: string, description: "With `done`, the release's result, if it had one."}
         retry_after: {type: integer, description: "In a list of results, the seconds of `Retry-After`."}
         field: {type: string, description: The field that a 400 is about.}
         reason:
@@ -939,6 +981,6 @@ components:
           enum: [released, failed, expired, revoked, preempted, unstarted, unknown,
             succeeded, starting, running, superseded, paused, stale, no_tick, unreadable,
             done, full, slots_held, name_held, no_candidate, ambiguous, would_be_preempted, recovering,
-            no_host, no_trigger, outdated, replacing]
+            fingerprint, no_host, no_trigger, outdated, replacing]
         tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: The tick that was asked for.}
         lease: {$ref: "#/components/schemas/Lease"}

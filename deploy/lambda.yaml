@@ -14,9 +14,9 @@ Parameters:
     Description: Security groups that Postgres admits
   MaxInstances:
     Type: Number
-    Default: 40
-    MinValue: 2
-    Description: Each serves one request at a time, and opens up to five connections
+    Default: 0
+    MinValue: 0
+    Description: Reserves this many, which a new AWS account cannot; 0 for no limit. Each serves one request at a time, and opens up to five connections
   SweepState:
     Type: String
     Default: ENABLED
@@ -26,6 +26,9 @@ Parameters:
     Type: String
     Default: ""
     Description: Where people reach the service, such as the Url output. Alerts then link to a job's page
+
+Conditions:
+  Reserves: !Not [!Equals [!Ref MaxInstances, "0"]]
 
 Resources:
   Server:
@@ -37,7 +40,7 @@ Resources:
       Architectures: [arm64]
       MemorySize: 256
       Timeout: 90 # the longest wait, and the 25 s that a slow database may add
-      ReservedConcurrentExecutions: !Ref MaxInstances
+      ReservedConcurrentExecutions: !If [Reserves, !Ref MaxInstances, !Ref AWS::NoValue]
       Environment:
         Variables:
           LEASESVC_DATABASE: !Sub "{{resolve:secretsmanager:${DatabaseSecret}}}"

@@ -25,7 +25,7 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 		"GET /leases": keys.Read, "GET /metrics": keys.Read, "GET /ui": keys.Read, "GET /ui/leases/{name}": keys.Read,
 		"POST /leases/{name}/expect": keys.Campaign, "POST /leases/{name}/output": keys.Campaign, "GET /leases/{name}/output": keys.Campaign,
 		"POST /leases/{name}/pause": keys.Admin, "POST /leases/{name}/resume": keys.Admin, "POST /leases/{name}/retry": keys.Admin,
-		"POST /leases/{name}/trigger": keys.Admin, "POST /leases/{name}/attend": keys.Campaign,
+		"POST /leases/{name}/trigger": keys.Admin, "POST /leases/{name}/attend": keys.Campaign, "POST /leases/{name}/share": keys.Campaign,
 		"POST /groups/{group}/report": keys.Campaign, "GET /groups/{group}": keys.Read,
 		"POST /sweep": keys.Campaign, "POST /leases/{name}/end-grace": keys.Admin,
 		"POST /ui/leases/{name}/revoke": keys.Admin,

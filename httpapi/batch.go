@@ -23,7 +23,7 @@ var entryFields = map[string][]string{
 	"release": slices.Concat([]string{"op", "name"}, releaseFields),
 }
 
-var anyEntryField = slices.Concat(entryFields["acquire"], []string{"epoch", "checkpoint", "sequence", "exit_code", "note", "unstarted"})
+var anyEntryField = slices.Concat(entryFields["acquire"], []string{"epoch", "checkpoint", "sequence", "exit_code", "note", "unstarted", "result"})
 
 func (a *api) renewals(x *exchange) error {
 	return a.serveEntries(x, "renewals", renewalFields, func(in *input, name string) rules.Request { return new(in.renew(name)) })

@@ -5,15 +5,25 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 )
 
 // encoder appends JSON. Replies are small and very many: with encoding/json, batches
 // of refusals ran a sixth slower.
-type encoder struct{ buf []byte }
+type encoder struct {
+	buf []byte
+	// hidesCheckpoints is set for a read key.
+	hidesCheckpoints bool
+}
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-func newEncoder() *encoder { return encoders.Get().(*encoder) }
+func (x *exchange) newEncoder() *encoder {
+	e := encoders.Get().(*encoder)
+	e.hidesCheckpoints = x.key == nil || !x.key.Can(keys.Campaign)
+	return e
+}
 
 var (
 	plainJSON   = []string{"application/json"}

@@ -75,6 +75,7 @@ var routes = append([]route{
 	{"POST", "/leases/{name}/retry", "retry", keys.Admin, true, (*api).retry},
 	{"POST", "/leases/{name}/trigger", "trigger", keys.Admin, true, (*api).trigger},
 	{"POST", "/leases/{name}/attend", "attend", keys.Campaign, false, (*api).attend},
+	{"POST", "/leases/{name}/share", "share", keys.Campaign, false, (*api).share},
 	{"POST", "/groups/{group}/report", "report", keys.Campaign, false, (*api).report},
 	{"GET", "/groups/{group}", "group", keys.Read, false, (*api).group},
 	{"POST", "/leases/{name}/end-grace", "end_grace", keys.Admin, true, (*api).endGrace},
@@ -217,7 +218,7 @@ func (a *api) notFound(x *exchange) error {
 		return notFound("No such route. Leave out the final slash.")
 	}
 	return notFound("No such route. After the name comes one of /acquire, /renew, /release, /revoke, /check, /history, " +
-		"/expect, /output, /pause, /resume, /retry, /trigger, /attend and /end-grace. " +
+		"/expect, /output, /pause, /resume, /retry, /trigger, /attend, /share and /end-grace. " +
 		"Write a slash inside a name as %2F, as in /leases/team%2Fjob.")
 }
 

@@ -151,7 +151,7 @@ func (in *input) add(name, value string) {
 	if !ok {
 		return
 	}
-	if value == "" && name != "value" && name != "note" && name != "output" && name != "checkpoint" {
+	if value == "" && !slices.Contains([]string{"value", "note", "output", "checkpoint", "result", "holding"}, name) {
 		in.fail(invalid(name, "is empty: give it a value, or leave it out"))
 	}
 	// A waiting request must not keep the whole body alive.

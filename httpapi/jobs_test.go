@@ -99,7 +99,7 @@ func TestSlotsCheckpointsAndOnceOverHTTP(t *testing.T) {
 		s.do("GET /leases/a%2Fb").is(200, `"slots":[]`)
 
 		s.do("POST /leases/event/acquire", "once=true&retain=1m&secret="+secret).is(200, `"retain_ms":60000`)
-		s.do("POST /leases/event/release", "checkpoint=paid&secret="+secret).is(200, `"done":true`)
+		s.do("POST /leases/event/release", "checkpoint=paid&exit_code=0&secret="+secret).is(200, `"done":true`)
 		s.do("POST /leases/event/acquire", "once=true").is(409, `"code":"done"`, `"checkpoint":"paid"`)
 		s.do("POST /leases/event/acquire").is(409, `"code":"held"`, `"reason":"done"`)
 		time.Sleep(time.Minute)

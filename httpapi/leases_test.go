@@ -12,6 +12,7 @@ import (
 	"time"
 
 	sdk "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/internal/server/keys"
 )
 
 // onFakeClock runs a test in which terms expire without a real wait.
@@ -296,4 +297,37 @@ func TestG7WithoutItsDatabaseAServerIsAliveButNotReady(t *testing.T) {
 	s.do("POST /renewals", `{"renewals":[{"name":"a","secret":"`+secret+`"}]}`).is(503, `"code":"unavailable"`)
 	s.do("GET /healthz").is(200)
 	s.do("GET /metrics").is(200, "leasesvc_database_up 0")
+}
+
+func TestOnceRefusesANameWhoseIDIsMissing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for _, name := range []string{"webhook/undefined", "charge/None", "event/", "event:null", "event-undefined", "e/<nil>", "e/[object Object]", "e/%!s(<nil>)", "undefined"} {
+		s.do("POST /leases/"+url.PathEscape(name)+"/acquire", "once=true").is(400, "an id were missing")
+	}
+	for _, name := range []string{"e/annull", "e/x-", "e/None/7", "plan/none", "e/0"} {
+		s.do("POST /leases/"+url.PathEscape(name)+"/acquire", "once=true").is(200)
+	}
+}
+
+func TestAResultIsOnlyInADoneRefusalAndAReadKeySeesNoCheckpoint(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	worker, reader := s.addKey("worker", keys.Campaign), s.addKey("reader", keys.Read)
+	s.do("POST /leases/e/acquire", "once=true&fingerprint=f1&secret="+secret, worker).is(200, `"once":true`, `"fingerprint":"f1"`)
+	release := func(fields string) reply { return s.do("POST /leases/e/release", "secret="+secret+fields, worker) }
+	release("").is(400, "must say how it ended")
+	release("&exit_code=1&result=x").is(400, `"field":"result"`)
+	release("&result="+strings.Repeat("x", 16<<10+1)).is(400, "16385 bytes")
+	release("&checkpoint=halfway&result=receipt%7F").is(200).lacks("receipt")
+	s.do("POST /leases/e/acquire", "once=true&fingerprint=f1", worker).is(409, `"result":"receipt`)
+	s.do("POST /leases/e/acquire", "once=true&fingerprint=f2", worker).is(409, `"code":"conflict"`).lacks("receipt")
+	for _, line := range []string{"GET /leases/e", "GET /leases", "GET /leases/e/check?epoch=1", "GET /leases/e/history", "GET /ui/leases/e", "GET /ui"} {
+		s.do(line, "", reader).lacks("receipt", "halfway")
+		s.do(line, "", worker).lacks("receipt")
+	}
+	s.do("GET /leases/e", "", worker).is(200, "halfway")
+	if strings.Contains(s.log.String(), "receipt") {
+		t.Error("the log shows the result")
+	}
 }

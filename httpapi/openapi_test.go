@@ -36,7 +36,7 @@ func TestTheDocumentAndTheServerHaveTheSameRoutesAndFields(t *testing.T) {
 		"acquire": acquireFields, "renew": renewFields, "release": releaseFields, "revoke": revokeFields,
 		"get": getFields, "check": checkFields, "history": historyFields, "list": listFields, "forget": nil,
 		"expect": expectFields, "pause": pauseFields, "resume": nil, "retry": retryFields, "saveOutput": saveOutputFields, "output": outputFields,
-		"trigger": retryFields, "attend": attendFields, "report": append([]string{"jobs"}, reportFields...),
+		"trigger": retryFields, "attend": attendFields, "share": shareFields, "report": append([]string{"jobs"}, reportFields...),
 	}
 	var documented, served []string
 	for path, item := range doc.Paths.Map() {

@@ -63,6 +63,8 @@ func (a *api) problemFor(err error) *problem {
 		switch r.Code {
 		case rules.TickAhead, rules.NoSuchTick:
 			return &problem{Status: http.StatusBadRequest, Code: "invalid", Field: "tick", Detail: r.Detail}
+		case rules.Unexplained:
+			return &problem{Status: http.StatusBadRequest, Code: "invalid", Field: "exit_code", Detail: r.Detail}
 		case rules.Unreadable:
 			return &problem{Status: http.StatusServiceUnavailable, Code: "unavailable", Detail: r.Detail, refusal: r}
 		}
@@ -109,7 +111,7 @@ func (x *exchange) replyProblem(p *problem) error {
 	if x.replyProblemPage(p) {
 		return nil
 	}
-	e := newEncoder()
+	e := x.newEncoder()
 	e.problem(p, 0)
 	return x.reply(p.Status, problemJSON, e)
 }

@@ -49,7 +49,9 @@ func (e *encoder) leaseMembers(s rules.Status) {
 	if p := s.Paused; p != nil {
 		e.key("paused").marshal(pausedReply{p.Until.UTC().Truncate(time.Millisecond), p.Reason, p.Key})
 	}
-	e.text("checkpoint", s.Checkpoint)
+	if !e.hidesCheckpoints {
+		e.text("checkpoint", s.Checkpoint)
+	}
 	e.flag("done", s.Done)
 	if s.Retain > 0 {
 		e.int("retain_ms", s.Retain.Milliseconds())
@@ -80,6 +82,7 @@ func (e *encoder) termMembers(s rules.Status) {
 	}
 	e.text("revoke_reason", t.RevokeReason)
 	e.flag("triggered", t.Triggered)
+	e.flag("once", t.Once())
 	if e.tick(t.Tick, t.Attempt) {
 		e.int("attempts", int64(s.Attempts()))
 	}
@@ -164,6 +167,7 @@ func (e *encoder) leaseWithQueue(s rules.Status, spill func(*encoder)) {
 func (e *encoder) grant(s rules.Status, secret string) {
 	e.open('{')
 	e.leaseMembers(s)
+	e.text("fingerprint", s.Fingerprint())
 	e.text("secret", secret)
 	e.close('}')
 }
@@ -212,6 +216,9 @@ func (e *encoder) problem(p *problem, retryAfter int64) {
 		e.time("tick", r.Tick)
 		if r.Code == rules.Done {
 			e.text("checkpoint", r.Lease.Checkpoint)
+			if result := r.Lease.Result(); result != nil {
+				e.key("result").marshal(*result)
+			}
 		}
 		if r.Lease.Record != nil {
 			e.key("lease").lease(r.Lease)
@@ -223,7 +230,7 @@ func (e *encoder) problem(p *problem, retryAfter int64) {
 // replyWith sends a 200 with what write encodes, unless there is an error.
 func (x *exchange) replyWith(err error, write func(*encoder)) error {
 	if err == nil {
-		e := newEncoder()
+		e := x.newEncoder()
 		write(e)
 		err = x.reply(http.StatusOK, plainJSON, e)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
@@ -16,10 +17,10 @@ import (
 var (
 	acquireFields = []string{"holder", "ttl", "secret", "value", "wait", "priority", "preempt",
 		"schedule", "timezone", "default_timezone", "tick", "asked_ago", "attempts", "min_hold", "lock_delay", "confirm_within", "slots", "once", "retain",
-		"triggered", "line"}
+		"triggered", "line", "fingerprint"}
 	renewFields   = []string{"secret", "epoch", "ttl", "value", "checkpoint", "sequence"}
 	renewalFields = append([]string{"name"}, renewFields...)
-	releaseFields = []string{"secret", "epoch", "exit_code", "note", "unstarted", "checkpoint", "sequence"}
+	releaseFields = []string{"secret", "epoch", "exit_code", "note", "unstarted", "result", "checkpoint", "sequence"}
 	revokeFields  = []string{"epoch", "reason", "force", "to"}
 	getFields     = []string{"wait", "cursor"}
 	checkFields   = []string{"epoch", "holder"}
@@ -33,6 +34,9 @@ var (
 	parseSlots  = integerIn(1, rules.MaxSlots)
 	parseRetain = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
 )
+
+// missingID is the end of a name into which a program has written nothing, or its word for nothing.
+var missingID = regexp.MustCompile(`(^|[/:])(|null|NULL|nil|NaN)$|(^|[/:_. -])(undefined|None|<nil>|\[object \w+\]|%!.\(.*\))$`)
 
 // replacement is nil if the field is absent, since an empty one clears what is stored.
 func (in *input) replacement(name string) *string {
@@ -61,6 +65,7 @@ func (in *input) acquire(name string) rules.Acquire {
 		ConfirmWithin: get(in, "confirm_within", 0, parseTTL),
 		Slots:         get(in, "slots", 0, parseSlots),
 		Once:          get(in, "once", false, parseBool),
+		Fingerprint:   get(in, "fingerprint", "", parseLabel),
 		Triggered:     get(in, "triggered", false, parseBool),
 		Line:          get(in, "line", "", parseDigest),
 		Retain:        get(in, "retain", 0, parseRetain),
@@ -73,6 +78,10 @@ func (in *input) acquire(name string) rules.Acquire {
 	in.meaningless(a.Preempt && a.Wait == 0, "preempt", "wait")
 	in.meaningless(a.Attempts != 0 && a.Schedule == nil && a.Tick.IsZero() && !a.Triggered, "attempts", "schedule or tick")
 	in.meaningless(a.AskedAgo != 0 && a.Schedule == nil, "asked_ago", "schedule")
+	in.meaningless(a.Fingerprint != "" && !a.Once, "fingerprint", "once")
+	if a.Once && missingID.MatchString(name) {
+		in.fail(invalid("name", "ends as it would if an id were missing, so with once, all such requests would count as one"))
+	}
 	in.checkCombination(a)
 	if a.ConfirmWithin > cmp.Or(a.TTL, rules.DefaultTTL) {
 		in.fail(invalid("confirm_within", "must not be longer than the ttl"))
@@ -140,7 +149,7 @@ func (in *input) renew(name string) rules.Renew {
 
 func (in *input) release(name string) rules.Release {
 	in.require("secret")
-	return rules.Release{
+	r := rules.Release{
 		Name:       name,
 		Secret:     get(in, "secret", "", parseSecret),
 		Epoch:      get(in, "epoch", 0, parseEpoch),
@@ -150,6 +159,13 @@ func (in *input) release(name string) rules.Release {
 		Checkpoint: in.replacement("checkpoint"),
 		Sequence:   get(in, "sequence", 0, values.Sequence),
 	}
+	if in.has("result") {
+		if r.ExitCode > 0 || r.Unstarted {
+			in.fail(invalid("result", "is for work that has succeeded, so it cannot be combined with unstarted or another exit_code than 0"))
+		}
+		r.Result, r.ExitCode = new(get(in, "result", "", parseResult)), 0
+	}
+	return r
 }
 
 func (in *input) revoke(name string) rules.Revoke {

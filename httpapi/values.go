@@ -1,7 +1,10 @@
 package httpapi
 
 import (
+	"errors"
+	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/internal/values"
@@ -54,4 +57,15 @@ func freeText(maxBytes int) func(string) (string, error) {
 func parseState(s string) (rules.State, error) {
 	state, err := values.State(s)
 	return rules.State(state), err
+}
+
+// parseResult takes any character, since a result is shown nowhere.
+func parseResult(s string) (string, error) {
+	switch {
+	case len(s) > rules.MaxResult:
+		return "", fmt.Errorf("is %d bytes long, and the limit is %d", len(s), rules.MaxResult)
+	case !utf8.ValidString(s):
+		return "", errors.New("is not valid UTF-8")
+	}
+	return s, nil
 }

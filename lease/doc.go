@@ -28,6 +28,7 @@
 //	its secret is the open term's     that term again, extended; lost if revoked;
 //	                                  held if it names another holder
 //	its secret is a recent term's     lost
+//	its fingerprint is not the first's conflict
 //	a term with once has succeeded    done, or held for a request without once
 //	the lease is paused               held, or tick_taken for a tick
 //	its tick is far in the future     invalid

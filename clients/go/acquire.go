@@ -163,11 +163,12 @@ func (a *acquisition) request(out *Grant, waitLong bool) *request {
 		number("attempts", int64(o.Attempts)).
 		flag("triggered", o.Triggered).
 		text("line", o.Line).
-		duration("confirm_within", a.confirmWithin()).
+		duration("confirm_within", a.confirmWithin(wait)).
 		duration("min_hold", o.MinHold).
 		duration("lock_delay", o.LockDelay).
 		number("slots", int64(o.Slots)).
 		flag("once", o.Once).
+		text("fingerprint", digestOf(o.Fingerprint)).
 		duration("retain", o.Retain)
 	if !o.Tick.IsZero() {
 		f = f.text("tick", o.Tick.UTC().Format(time.RFC3339Nano))
@@ -186,9 +187,11 @@ func (a *acquisition) request(out *Grant, waitLong bool) *request {
 }
 
 // confirmWithin is the field's value, or zero to leave it out. Each lapse doubles it.
-func (a *acquisition) confirmWithin() time.Duration {
+func (a *acquisition) confirmWithin(wait time.Duration) time.Duration {
 	ttl := a.options.ttl()
-	if !a.confirm || ttl < shortestTTL {
+	// Most one-use names are free, and a caller seldom goes during so short a wait.
+	spared := a.options.Once && a.options.ConfirmWithin == 0 && wait <= firstWait
+	if !a.confirm || spared || ttl < shortestTTL {
 		return 0
 	}
 	within := cmp.Or(a.options.ConfirmWithin, defaultConfirmWithin)

@@ -18,7 +18,7 @@ var (
 	// ErrTickTaken means that the tick has succeeded or has no attempt left.
 	ErrTickTaken = errors.New("tick is taken")
 	// ErrDone means that a term with [Options.Once] has succeeded. Its result is
-	// in [Error.Checkpoint].
+	// in [Error.Result].
 	ErrDone = errors.New("already done")
 	// ErrLost means that the term ended, was revoked, or was not renewed in time.
 	ErrLost = errors.New("lease lost")
@@ -50,8 +50,9 @@ type Error struct {
 	Reason string `json:"reason,omitzero"`
 	// Tick is the tick that a refused acquire asked for.
 	Tick time.Time `json:"tick,omitzero"`
-	// Checkpoint comes with [ErrDone], and is what the successful term left.
-	Checkpoint string `json:"checkpoint,omitzero"`
+	// Checkpoint and Result come with [ErrDone]. Result is the successful term's [Result.Value], or nil.
+	Checkpoint string  `json:"checkpoint,omitzero"`
+	Result     *string `json:"result,omitzero"`
 	// Lease is the lease at the time, with its holder. It may be nil.
 	Lease *Lease `json:"lease,omitzero"`
 

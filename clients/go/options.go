@@ -74,6 +74,9 @@ type Options struct {
 	// Once grants the name until one term succeeds, and answers [ErrDone] after
 	// that. It cannot be combined with a tick.
 	Once bool
+	// Fingerprint is the request's content, of any size. If the name was first used
+	// with another, the answer is an [*Error] with the code "conflict". It needs Once.
+	Fingerprint string
 	// Retain deletes the lease, with its checkpoint and its record of being done,
 	// once it has been free for this long: 5s to 365 days. The default is 7 days
 	// with Once, and otherwise for ever. It cannot be combined with a tick.

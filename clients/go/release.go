@@ -27,6 +27,12 @@ func (t *Term) finish(ctx context.Context, workErr error) (lost bool, err error)
 		}
 	}
 	t.emit(EventEnded, unreleased)
+	if result.Value != nil && workErr == nil {
+		if err := cmp.Or(loss, unreleased); err != nil && t.onError != nil {
+			t.onError(err)
+		}
+		return false, nil
+	}
 	if result.Succeeded && !t.campaign {
 		stopped = nil
 	}
@@ -44,6 +50,9 @@ func (t *Term) resultAfter(ctx context.Context, workErr, loss error) Result {
 	if result.ExitCode < 0 || result.ExitCode > 255 {
 		result.ExitCode = 255
 	}
+	if workErr != nil && !result.Succeeded || result.ExitCode != 0 || result.Unstarted {
+		result.Value = nil
+	}
 	if result.ExitCode != 0 || result.Unstarted {
 		result.Succeeded = false
 		return result
@@ -52,7 +61,7 @@ func (t *Term) resultAfter(ctx context.Context, workErr, loss error) Result {
 	var failure string
 	stopped := ctx.Err() != nil
 	switch {
-	case result.Succeeded:
+	case result.Succeeded, result.Value != nil:
 	case loss != nil:
 		failure = "the lease was lost"
 	case stopped && (!t.campaign || t.once):
@@ -82,7 +91,7 @@ func (t *Term) release(ctx context.Context, result Result) (released Lease, err 
 	k.mu.Lock()
 	over, left := t.over, max(t.ttl-t.client.now().since(t.sent), 0)
 	k.mu.Unlock()
-	if over {
+	if over && result.Value == nil { // a value may still be taken
 		return Lease{}, nil
 	}
 	// Past the expiry there is nothing left to release, but the answer to a try
@@ -93,11 +102,13 @@ func (t *Term) release(ctx context.Context, result Result) (released Lease, err 
 	r.retryFor = min(max(r.retryFor, releaseRetryFor), max(left, secondTryAfter))
 
 	err = r.call(ctx, releaseRequest(&released, t.lease.Name, t.secret(), result))
-	// A bad note or checkpoint must not cost the work its success.
+	// A bad note, value or checkpoint must not cost the work its success.
 	var unsaved error
 	for {
 		if result.Checkpoint != nil && refusesCheckpoint(err) {
 			result.Checkpoint, unsaved = nil, fromWork(fmt.Errorf("%w; the work ran, but its checkpoint was not saved", err))
+		} else if result.Value != nil && (problemOf(err).Field == "result" || problemOf(err).Code == "too_large") {
+			result.Value, unsaved = nil, fromWork(fmt.Errorf("%w; the work ran, but its result was not saved", err))
 		} else if result.Note != "" && errors.Is(err, ErrInvalid) {
 			if t.onError != nil {
 				t.onError(fmt.Errorf("%w; releasing without the note", err))

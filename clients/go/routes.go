@@ -40,7 +40,8 @@ func releaseRequest(out *Lease, name string, secret Secret, result Result) *requ
 	f := fields{{"secret", string(secret)}}.
 		text("note", result.Note).
 		flag("unstarted", result.Unstarted).
-		replacement("checkpoint", result.Checkpoint)
+		replacement("checkpoint", result.Checkpoint).
+		replacement("result", result.Value)
 	// A revoked term counts as a success only if it states its 0.
 	if result.ExitCode != 0 || !result.Unstarted && !result.NoExitCode {
 		f = f.text("exit_code", strconv.Itoa(result.ExitCode))

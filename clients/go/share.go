@@ -1,21 +1,16 @@
 package leasesvc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// Share needs no coordinator. Each member holds a slot of NAME:members, and reads
-// its share off the list of those. One that has too few slots waits in the queue
-// for them. One that has too many gives some up, but only while somebody waits,
-// so a member that is dead or stuck is given nothing.
 
 const (
 	// maxSlots is the server's limit, and so also bounds the members.
@@ -45,18 +40,17 @@ func (c *Client) Share(ctx context.Context, name string, slots int, options Opti
 	options.OnError = oneAtATime(options.orLog(ctx, name))
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	m := &member{client: c, name: name, options: options}
-	m.workers = &workers{client: c, ctx: ctx, fail: stop, name: name, options: options, work: naming(work), rests: map[int]rest{}}
-
-	var registered sync.WaitGroup
-	registered.Go(func() { stop(m.register(ctx)) })
-	for pause := shareLookEvery; sleep(ctx, pause) == nil; pause = m.pace() {
-		if err := m.rebalance(ctx); err != nil && ctx.Err() == nil {
+	m := &member{client: c, ctx: ctx, fail: stop, name: name, options: options, work: naming(work), rests: map[int]time.Duration{}}
+	m.running.Go(func() { stop(m.register(ctx)) })
+	for pause := shareLookEvery; sleep(ctx, pause) == nil; {
+		if advice, err := m.ask(ctx); err == nil {
+			m.follow(advice)
+			pause = time.Duration(advice.AskAgainMillis) * time.Millisecond
+		} else if ctx.Err() == nil {
 			options.report(err)
 		}
 	}
-	m.workers.running.Wait()
-	registered.Wait()
+	m.running.Wait()
 	if cause := context.Cause(ctx); errors.As(cause, new(refusal)) {
 		return errors.Unwrap(cause)
 	}
@@ -97,21 +91,21 @@ func oneAtATime(report func(error)) func(error) {
 	}
 }
 
-// member is one call of Share. It decides how many slots its workers should hold.
+// member is one call of Share. It holds a slot of NAME:members, and the server tells it what its share is.
 type member struct {
 	client  *Client
+	ctx     context.Context
+	fail    context.CancelCauseFunc
 	name    string
 	options Options
-	workers *workers
+	work    func(context.Context, *Term) error
+	running sync.WaitGroup
 	// membership is the latest term of a slot of NAME:members.
 	membership atomic.Pointer[Term]
 
-	// The rest is what the last looks showed.
-	members    int
-	slotsRead  time.Time
-	unsettled  time.Time // when a slot was last free, wanted or surplus
-	candidates []Candidate
-	freeSince  map[int]time.Time
+	mu      sync.Mutex
+	workers []*worker
+	rests   map[int]time.Duration // the last, by slot
 }
 
 // register keeps this member on the list until ctx ends or the server refuses.
@@ -138,106 +132,62 @@ func (m *member) register(ctx context.Context) error {
 	}
 }
 
-// pace is the time between looks. It grows with the group, to bound the load.
-func (m *member) pace() time.Duration {
-	return max(shareLookEvery, time.Duration(m.members)*shareLookGap)
+// advice is the server's answer to a member.
+type advice struct {
+	Share          int   `json:"share"`
+	GiveUp         []int `json:"give_up"`
+	Adopt          int   `json:"adopt"`
+	AskAgainMillis int64 `json:"ask_again_in_ms"`
 }
 
-// rebalance takes one look, and one step towards this member's share. A member
-// that is not on the list keeps what it has.
-func (m *member) rebalance(ctx context.Context) error {
+// ask advises a member that is not on the list to keep what it has.
+func (m *member) ask(ctx context.Context) (got advice, err error) {
 	own := m.membership.Load()
-	if own == nil {
-		return nil
+	if own == nil || own.Err() != nil {
+		return advice{AskAgainMillis: shareLookEvery.Milliseconds()}, nil
 	}
-	members, steady, err := m.listMembers(ctx)
-	rank := slices.IndexFunc(members, func(l Lease) bool { return l.is(own.lease.Name) && l.Epoch == own.Epoch() })
-	if rank < 0 {
-		m.freeSince = nil
-		return err
-	}
-	m.members = len(members)
-	share := shareOf(m.options.Slots, len(members), rank)
-	m.workers.aimFor(share, steady)
-
-	// The slots are many, and carry their checkpoints, so at rest they are read less often.
-	if m.workers.surplus() > 0 || len(m.candidates) > 0 || len(m.freeSince) > 0 {
-		m.unsettled = time.Now()
-	}
-	if calm := 5 * m.pace(); time.Since(m.unsettled) > calm && time.Since(m.slotsRead) < calm {
-		return nil
-	}
-	if err := m.readSlots(ctx); err != nil {
-		return err
-	}
-	if steady {
-		wanted := 0
-		for _, candidate := range m.candidates {
-			wanted = max(wanted, candidate.Slots)
-		}
-		m.workers.shed(wanted)
-	}
-	if !m.workers.isAsking() {
-		m.workers.adopt(m.toAdopt())
-	}
-	return nil
-}
-
-// shareOf gives the odd slots to the members that have been there longest. A
-// join then raises nobody's share and an exit lowers nobody's, so the fewest move.
-func shareOf(slots, members, rank int) int { return (slots - rank + members - 1) / members }
-
-// listMembers returns them oldest first, and whether none has only just joined.
-func (m *member) listMembers(ctx context.Context) (members []Lease, steady bool, err error) {
-	name := m.name + membersSuffix
-	page, err := m.client.List(ctx, ListOptions{Prefix: name + slotInfix, State: StateHeld, Limit: 1000})
-	members = slices.DeleteFunc(page.Leases, func(l Lease) bool { return !l.isSlotOf(name) })
-	slices.SortFunc(members, func(a, b Lease) int { return cmp.Or(a.AcquiredAt.Compare(b.AcquiredAt), cmp.Compare(a.Name, b.Name)) })
-	justJoined := func(l Lease) bool { return page.Clock.Sub(l.AcquiredAt).Abs() < shareSteadyAfter }
-	return members, !slices.ContainsFunc(members, justJoined), subject{name, m.options.Holder}.label(err)
-}
-
-// readSlots notes who waits for a slot, and since when each free one has been so.
-func (m *member) readSlots(ctx context.Context) error {
-	before := m.freeSince
-	m.freeSince, m.candidates = map[int]time.Time{}, nil
-	lease, err := m.client.Get(ctx, m.name)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return err
-	}
-	m.slotsRead = time.Now()
-	if lease.Paused != nil || slices.ContainsFunc(lease.Candidates, func(c Candidate) bool { return c.Slots == 0 }) {
-		return nil // a slot that was given up now would run nowhere
-	}
-	m.candidates = lease.Candidates
-	for slot := range m.options.Slots {
-		m.freeSince[slot] = cmp.Or(before[slot], m.slotsRead)
-	}
-	for _, held := range lease.Slots {
-		if held.Slot != nil {
-			delete(m.freeSince, *held.Slot)
+	var holding []string
+	resting := 0
+	m.mu.Lock()
+	for _, w := range m.workers {
+		if w.isHolding() {
+			holding = append(holding, strconv.Itoa(w.term.Slot()))
+		} else if w.state == working || w.state == rests {
+			resting++
 		}
 	}
-	return nil
+	m.mu.Unlock()
+	f := fields{{"member", strconv.Itoa(own.Slot())}}.
+		number("slots", int64(m.options.Slots)).
+		text("holding", strings.Join(holding, ",")).
+		number("resting", int64(resting))
+	accept := into(&got, func(a *advice) bool { return a.AskAgainMillis > 0 })
+	err = m.client.retrier().callOn(ctx, m.name, post(leasePath(m.name)+"/share", f, accept))
+	return got, err
 }
 
-// toAdopt is how many slots to ask for beyond the share. It covers this member's
-// part of those that have been free for so long that somebody must be stuck.
-func (m *member) toAdopt() int {
-	limit := 3 * m.pace()
-	if m.workers.troubled() {
-		limit = 10 * m.pace() // so that a healthy member comes first, even one that was at rest
+func (m *member) follow(a advice) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	missing := a.Share
+	for _, w := range m.workers {
+		if w.isHolding() && slices.Contains(a.GiveUp, w.term.Slot()) {
+			w.dismiss()
+		}
+		if w.state != leaving {
+			missing--
+		}
 	}
-	free := slices.Sorted(maps.Keys(m.freeSince))
-	abandoned := slices.DeleteFunc(slices.Clone(free), func(slot int) bool { return m.slotsRead.Sub(m.freeSince[slot]) < limit })
-	if len(abandoned) == 0 {
-		return 0
+	for _, w := range slices.Backward(m.workers) {
+		if missing < 0 && w.state == waiting {
+			w.dismiss()
+			missing++
+		}
 	}
-	// The lowest free slot is granted first, so the way to one leads over all below it.
-	last := abandoned[shareOf(len(abandoned), max(m.members-1, 1), 0)-1]
-	wanted := free[:slices.Index(free, last)+1]
-	for _, slot := range wanted {
-		m.freeSince[slot] = m.slotsRead // its work may fail between two looks
+	for range missing {
+		m.hire(Forever)
 	}
-	return len(wanted)
+	for range a.Adopt {
+		m.hire(0)
+	}
 }

@@ -135,12 +135,8 @@ const (
 
 // Share and Every.
 const (
-	// shareLookEvery is how often a member reads the list of members. In a large
-	// group each looks less often, so that their looks are shareLookGap apart.
+	// shareLookEvery is how often a member asks what to do, until the server says.
 	shareLookEvery = time.Second
-	shareLookGap   = 50 * time.Millisecond
-	// shareSteadyAfter is how long slots stay put after a join, since others may follow.
-	shareSteadyAfter = 900 * time.Millisecond
 	// The pause before work is started again lies between these.
 	shortestRest = time.Second
 	longestRest  = time.Minute

@@ -38,7 +38,10 @@ type Lease struct {
 	Tick            time.Time `json:"tick,omitzero"`
 	Attempt         int       `json:"attempt,omitzero"`
 	Attempts        int       `json:"attempts,omitzero"`
-	Triggered       bool      `json:"triggered,omitzero"`
+	Once            bool      `json:"once,omitzero"`
+	// Fingerprint is the name's first, as it was sent. Only a grant has it.
+	Fingerprint string `json:"fingerprint,omitzero"`
+	Triggered   bool   `json:"triggered,omitzero"`
 
 	// AvailableAt is set while a minimum hold or a lock delay keeps a free
 	// lease from being granted.
@@ -232,7 +235,10 @@ type Result struct {
 	// NoExitCode, given to [Client.Release], leaves out an ExitCode of 0. A lease
 	// that was taken by hand is then let go without counting as a run of its job.
 	NoExitCode bool
-	// Checkpoint, if not nil, replaces the lease's. With [Options.Once] it is the
-	// result that later callers get. An empty one clears it.
+	// Checkpoint, if not nil, replaces the lease's. An empty one clears it.
 	Checkpoint *string
+	// Value, if not nil, is up to 16 KiB that later callers of a name with [Options.Once]
+	// find in [Error.Result]. Given to [Term.SetResult], it also says that work which returns
+	// nil has succeeded for good: the call then returns nil, whatever became of the lease.
+	Value *string
 }

@@ -88,7 +88,7 @@ func whyDone(refusal *leasesvc.Error) string {
 	if refusal.Checkpoint == "" {
 		return "it is done already"
 	}
-	return "it is done already, with the result " + excerpt(refusal.Checkpoint)
+	return "it is done already, with the checkpoint " + excerpt(refusal.Checkpoint)
 }
 
 func whyTaken(refusal *leasesvc.Error) string {

@@ -66,7 +66,7 @@ func (p parsed[T]) Type() string {
 // refuseBlankFlags keeps an unset shell variable from turning into a default.
 func refuseBlankFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		mayBeBlank := slices.Contains([]string{"value", "note", "prefix", "checkpoint"}, flag.Name)
+		mayBeBlank := slices.Contains([]string{"value", "note", "prefix", "checkpoint", "result"}, flag.Name)
 		if !mayBeBlank && strings.TrimSpace(flag.Value.String()) == "" {
 			err = usageError(fmt.Errorf("--%s is empty", flag.Name))
 		}

@@ -38,6 +38,7 @@ func addAcquireFlags(cmd *cobra.Command, o *leasesvc.Options, defaultHolder stri
 	parsedFlag(cmd, &o.LockDelay, values.Hold, "lock-delay", "keep others out for this long if the term expires")
 	parsedFlag(cmd, &o.Slots, parseSlots, "slots", "allow this many holders at once, each with a lease NAME:slot-N")
 	flags.BoolVar(&o.Once, "once", false, "grant the name until one term succeeds, and never after that")
+	flags.StringVar(&o.Fingerprint, "fingerprint", "", "with --once, refuse the name if it was first used with another `TEXT`")
 	parsedFlag(cmd, &o.Retain, parseRetain, "retain", "delete the lease once it has been free for this long (default 7d with --once, else never)")
 }
 

@@ -50,8 +50,10 @@ type Acquire struct {
 	// Slots, if set, asks for the lowest free one of that many. Name is then no slot's.
 	Slots int
 	// Once refuses all later terms if this one succeeds.
-	Once   bool
-	Retain time.Duration // 0 for ever, or with Once for the default
+	Once bool
+	// Fingerprint stands for the request's content, and must be that of the name's earlier ones.
+	Fingerprint string
+	Retain      time.Duration // 0 for ever, or with Once for the default
 }
 
 func (a *Acquire) apply(d *Draft) *Refusal {
@@ -111,7 +113,7 @@ func (a *Acquire) obstacle(d *Draft, proof Proof, tick time.Time) *Refusal {
 	if s, ok := d.findSpent(proof); ok {
 		return d.refuseLost(s.outcome)
 	}
-	if refusal := d.refuseDone(a.Once); refusal != nil {
+	if refusal := a.refuseDone(d); refusal != nil {
 		return refusal
 	}
 	if refusal := d.refusePaused(tick); refusal != nil {
@@ -203,6 +205,7 @@ func (a *Acquire) begin(d *Draft, proof Proof, tick time.Time, ticks *schedule.S
 		proof: proof, preemptible: a.Preempt, minHold: a.MinHold, lockDelay: a.LockDelay,
 		unconfirmed: a.ConfirmWithin > 0, once: a.Once,
 	}
+	d.once = onceState{used: a.Once, fingerprint: cmp.Or(d.once.fingerprint, a.Fingerprint)}
 	if d.Retain = a.Retain; a.Once {
 		d.Retain = cmp.Or(a.Retain, defaultOnceRetain)
 	}

@@ -88,6 +88,9 @@ func (d *Draft) Decide(req Request) (Status, *Refusal) {
 	st := d.Status()
 	if req == (Get{WithQueue: true}) {
 		st.Queue, st.Slots = d.related.Queue, d.slotsInUse()
+		for _, slot := range d.slots {
+			st.slotEnds = append(st.slotEnds, cmp.Or(slot.Previous, &Ended{}).EndedAt)
+		}
 	}
 	return st, refusal
 }

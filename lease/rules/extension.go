@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -37,6 +38,7 @@ const (
 	tagTriggered   = 18 // epoch; one field for each such term
 	tagFleet       = 19 // current, generation, versions, undeclared
 	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since, differs until; one field for each
+	tagOnce        = 21 // used, fingerprint, has a result, result
 )
 
 func (r *Record) extension() (b []byte) {
@@ -67,6 +69,9 @@ func (r *Record) extension() (b []byte) {
 	}
 	if r.Retain > 0 {
 		b = appendField(b, tagRetention, part{n: r.Epoch}, part{n: int64(r.Retain)}, flagPart(r.Term.once), flagPart(r.Done))
+	}
+	if o := r.once; o != (onceState{}) {
+		b = appendField(b, tagOnce, flagPart(o.used), part{text: o.fingerprint}, flagPart(o.result != nil), part{text: *cmp.Or(o.result, new(""))})
 	}
 	if r.slotsUsed > 0 {
 		b = appendField(b, tagSlots, part{n: int64(r.slotsUsed)})
@@ -130,6 +135,10 @@ func (r *Record) readField(tag protowire.Number, p parts) error {
 	case tagRetention:
 		if p[0].n == r.Epoch {
 			r.Retain, r.Term.once, r.Done = time.Duration(p[1].n), r.open() && p[2].flag(), p[3].flag()
+		}
+	case tagOnce:
+		if r.once = (onceState{used: p[0].flag(), fingerprint: p[1].text}); p[2].flag() {
+			r.once.result = new(p[3].text)
 		}
 	case tagSlots:
 		r.slotsUsed = int(min(max(p[0].n, 0), MaxSlots))

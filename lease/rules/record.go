@@ -66,6 +66,7 @@ type Record struct {
 	pausedTick time.Time // the latest that fell in a pause which has ended
 	attendedAt time.Time // when an Attend last had the lease's schedule
 	trigger    triggerState
+	once       onceState
 	slotsUsed  int           // one more than the highest slot that was ever granted
 	spent      []spentSecret // newest first
 	longest    longestSpans

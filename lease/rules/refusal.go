@@ -26,6 +26,8 @@ const (
 	TickAhead Code = "tick_ahead"
 	// NoSuchTick is a tick that is not one of its schedule's.
 	NoSuchTick Code = "no_such_tick"
+	// Unexplained is a release that must say how its term ended.
+	Unexplained Code = "unexplained"
 	// Unplaced is a queued request that is no longer in the queue.
 	Unplaced Code = "unplaced"
 	// Unreadable is a lease whose row this server cannot read.
@@ -56,6 +58,7 @@ const (
 	CauseUnreadable       Cause = "unreadable"
 	CauseNoTick           Cause = "no_tick"
 	CauseNoHost           Cause = "no_host"
+	CauseFingerprint      Cause = "fingerprint"
 	CauseNoTrigger        Cause = "no_trigger"
 	CauseOutdated         Cause = "outdated"
 	CauseReplacing        Cause = "replacing"

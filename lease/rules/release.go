@@ -13,6 +13,8 @@ type Release struct {
 	ExitCode  int   // or NoExitCode
 	Note      string
 	Unstarted bool
+	// Result, if not nil, goes with an ExitCode of 0. A term with Once leaves it for later callers.
+	Result *string
 	// Checkpoint, if not nil, replaces the lease's.
 	Checkpoint *string
 	// Sequence is as in Renew. If it is below the term's, the Checkpoint is left out.
@@ -29,6 +31,9 @@ func (r *Release) apply(d *Draft) *Refusal {
 		if slot := d.slotWith(proof); !ok && slot != nil {
 			return d.decideInSlot(slot, r)
 		}
+		if r.takeLateResult(d, s) {
+			return nil
+		}
 		if !ok || !s.released {
 			return d.refuseLost(s.outcome)
 		}
@@ -36,6 +41,9 @@ func (r *Release) apply(d *Draft) *Refusal {
 		// may be visible here without being durable (G3).
 		d.requireCommit()
 		return nil
+	}
+	if refusal := r.refuseSilence(d); refusal != nil {
+		return refusal
 	}
 
 	d.requireCommit()
@@ -51,7 +59,9 @@ func (r *Release) apply(d *Draft) *Refusal {
 	case Released:
 		d.lastTick.closed = d.lastTick.closed || !term.Tick.IsZero()
 		if r.ExitCode == 0 || d.silenceIsSuccess(term) {
-			ended.ExitCode, d.Done = 0, term.once
+			if ended.ExitCode, d.Done = 0, term.once; d.Done {
+				d.once.result = r.Result
+			}
 			d.succeed(term.Tick)
 		}
 	}

@@ -48,16 +48,3 @@ func (d *Draft) lapseIfDue() {
 	d.forget()
 	d.lapsed = true
 }
-
-// refuseDone keeps a name that has been run once from running again.
-func (d *Draft) refuseDone(once bool) *Refusal {
-	switch {
-	case !d.Done:
-		return nil
-	case once:
-		return d.refuse(Done, "This has been done. Skip it; the checkpoint holds any result.")
-	}
-	r := d.refuse(Held, "The lease was for one use, and that has been done. No term begins while it is retained.").because(CauseDone)
-	r.RetryAfter = max(d.retainedUntil().Sub(d.now), 0)
-	return r
-}

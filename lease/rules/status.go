@@ -24,6 +24,8 @@ type Status struct {
 	// Queue and Slots, which are those in use, are filled by a Get alone.
 	Queue []Candidate
 	Slots []Status
+	// slotEnds comes with them, and has when each slot's last term ended.
+	slotEnds []time.Time
 }
 
 // Exists reports whether users can see the lease.

@@ -190,7 +190,7 @@ func (tb *table) step(t *testing.T, words []string) []string {
 		a := &Acquire{Name: name, Holder: cmp.Or(opts["as"], who), Anonymous: opts["anonymous"] != "", Secret: who, TTL: span(opts["ttl"]), Value: value,
 			Priority: num("priority"), Preempt: opts["preempt"] != "", Queued: opts["queued"] != "", Attempts: num("attempts"),
 			MinHold: span(opts["min_hold"]), LockDelay: span(opts["lock_delay"]), ConfirmWithin: span(opts["confirm_within"]),
-			Slots: num("slots"), Once: opts["once"] != "", Retain: span(opts["retain"])}
+			Slots: num("slots"), Once: opts["once"] != "", Fingerprint: opts["fingerprint"], Retain: span(opts["retain"])}
 		a.Schedule, a.Timezone, a.AskedAgo = cron, opts["timezone"], span(opts["asked_ago"])
 		if at, err := time.Parse("15:04", opts["tick"]); err == nil {
 			a.Tick = at.AddDate(2026, 11, 24)
@@ -203,7 +203,7 @@ func (tb *table) step(t *testing.T, words []string) []string {
 		if opts["exit_code"] != "" {
 			exitCode = num("exit_code")
 		}
-		req = &Release{Name: name, Secret: who, Epoch: int64(num("epoch")), ExitCode: exitCode, Unstarted: opts["unstarted"] != "", Checkpoint: text("checkpoint"),
+		req = &Release{Name: name, Secret: who, Epoch: int64(num("epoch")), ExitCode: exitCode, Unstarted: opts["unstarted"] != "", Checkpoint: text("checkpoint"), Result: text("result"),
 			Sequence: int64(num("sequence"))}
 	case "revoke":
 		req = &Revoke{Epoch: int64(num("epoch")), Force: opts["force"] != "", Reason: opts["reason"], Key: opts["key"], To: opts["to"]}
@@ -248,7 +248,7 @@ func (tb *table) describe(st Status, r *Refusal) []string {
 		"missed": clock(st.MissedTick()), "retry_tick": clock(st.RetryTick()), "unconfirmed": st.Term.Unconfirmed(),
 		"timezone": st.Timezone, "sequence": st.Term.Sequence, "ttl": st.Term.TTL,
 		"forced": previous.Forced(), "why": previous.Reason + "/" + previous.RevokedBy,
-		"revocations": len(previous.Revocations()), "name": st.Name, "checkpoint": st.Checkpoint, "in_use": len(st.Slots), "stored": tb.record.Version > 0,
+		"revocations": len(previous.Revocations()), "name": st.Name, "checkpoint": st.Checkpoint, "in_use": len(st.Slots), "result": *cmp.Or(st.Result(), new("none")), "stored": tb.record.Version > 0,
 	} {
 		words = append(words, fmt.Sprint(name, "=", value))
 	}

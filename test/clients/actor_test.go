@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,7 +21,8 @@ import (
 
 // An order is the one call that an actor makes.
 type order struct {
-	// Call is campaign or observe, or else empty for holding the lease once.
+	// Call is campaign, observe, once, every, share or deliver, or else empty for holding the lease.
+	// For once, the name up to its last slash is the scope. For share, the options have the slots.
 	Call     string   `json:"call"`
 	Name     string   `json:"name"`
 	Options  options  `json:"options"`
@@ -28,6 +30,8 @@ type order struct {
 	KeyFile  string   `json:"keyFile,omitzero"`
 	RetryFor string   `json:"retryFor"`
 	Witness  string   `json:"witness"`
+	// Database has the fence and the table effects.
+	Database string `json:"database"`
 	// Check has the work ask its term before each step. Otherwise it relies on being told to stop.
 	Check bool `json:"check"`
 	// Observers is how many more waits the client has meanwhile. Each observes the lease, and prints nothing.
@@ -62,7 +66,10 @@ func (s *scene) start(holder string, o order) *actor {
 		o.Options = options{}
 	}
 	o.Name, o.RetryFor, o.Witness = s.name, cmp.Or(o.RetryFor, "30s"), cmp.Or(o.Witness, s.witness.Path())
-	o.Options["holder"], o.Options["ttl"] = holder, cmp.Or[any](o.Options["ttl"], ttl.String())
+	o.Options = maps.Clone(o.Options)
+	if o.Options["holder"], o.Database = holder, s.effects; o.Call != "every" {
+		o.Options["ttl"] = cmp.Or[any](o.Options["ttl"], ttl.String())
+	}
 
 	language := s.language
 	if o.extra {

@@ -35,43 +35,5 @@ func expectOutput(t *testing.T, project func() string, line, want string) {
 	})
 }
 
-func TestTheFirstExampleOfEachPageHoldsALease(t *testing.T) {
-	const want = "^backing up under epoch 1\n$"
-	expectOutput(t, typescriptProject, node+" first.js", want)
-	expectOutput(t, typescriptProject, deno+" first.js", want)
-	expectOutput(t, pythonProject, "python first.py", want)
-}
-
-func TestTheScheduledLambdaSendsEachTicksReportsOnce(t *testing.T) {
-	expectOutput(t, pythonProject, "python invoke.py", `^TimeoutError
-report for ada under epoch 2
-HeldError
-report for bob under epoch 2
-sent
-skipped: succeeded
-report for ada under epoch 3
-HeldError
-report for bob under epoch 3
-sent
-$`)
-}
-
-func TestTheWebhookFulfilsEachEventOnce(t *testing.T) {
-	const want = `^fulfilling 1
-Error: out of stock
-fulfilling 1
-409 in progress
-200 receipt 2
-200 receipt 2
-fulfilling 2
-200 receipt 3
-$`
-	expectOutput(t, typescriptProject, node+" deliver.js", want)
-	expectOutput(t, typescriptProject, deno+" deliver.js", want)
-}
-
-func TestEachClientPassesItsOwnTests(t *testing.T) {
-	expectOutput(t, typescriptProject, "node --test test/calls.test.js test/holding.test.js", `# pass [1-9]`)
-	expectOutput(t, typescriptProject, strings.Replace(deno, "run", "test --no-check", 1)+" test/calls.test.js test/holding.test.js", `ok \| [1-9]\d* passed`)
-	expectOutput(t, pythonProject, "python -W error -m unittest discover -s tests", `Ran [1-9]\d* tests`)
-}
+// firstOutput is what the first example of each page prints.
+const firstOutput = "^backing up under epoch 1\n$"

@@ -46,11 +46,6 @@ var languages = []language{
 	{name: "asyncio", project: pythonProject, actor: "python actor.py ORDER async"},
 }
 
-var (
-	python = language{name: "python", project: pythonProject, actor: "python actor.py ORDER"}
-	gevent = language{name: "gevent", project: geventProject, actor: "gevent -m gevent.monkey actor.py ORDER"}
-)
-
 // localServer is the URL in the first example of each page.
 const localServer = `"http://127.0.0.1:8080"`
 
@@ -60,46 +55,6 @@ var goProject = sync.OnceValue(func() string {
 	dir := copyOf("test/clients/testdata/go")
 	run(root, "go build -buildvcs=false -o "+dir+"/actor ./test/clients/testdata/go")
 	return dir
-})
-
-var modules = filepath.Join(root, "clients/typescript/node_modules")
-
-// typescriptPackage returns the path of the packed client.
-var typescriptPackage = sync.OnceValue(func() string {
-	installTools()
-	source := copyOf("clients/typescript")
-	check(os.Symlink(modules, source+"/node_modules"))
-	return source + "/" + run(source, "npm pack --silent")
-})
-
-// typescriptProject compiles everything in it with tsc --strict, against the package's own types.
-var typescriptProject = sync.OnceValue(func() string {
-	dir := copyOf("test/clients/testdata/typescript")
-	run(dir, "npm install --offline --no-audit "+typescriptPackage())
-
-	check(os.CopyFS(dir+"/test", os.DirFS(root+"/clients/typescript/test")))
-	write(dir+"/webhook.ts", examples("serverless.md", "ts")[0])
-	write(dir+"/first.ts", strings.Replace(examples("typescript.md", "ts")[0], localServer, "process.env.LEASESVC_URL!", 1))
-	write(dir+"/manual.ts", strings.Join(examples("typescript.md", "ts"), "\n"))
-	run(dir, modules+"/.bin/tsc --typeRoots "+modules+"/@types")
-	return dir
-})
-
-var pythonProject = sync.OnceValue(func() string {
-	installTools()
-	source, dir := copyOf("clients/python"), copyOf("test/clients/testdata/python")
-	run(source, "python -m pip wheel --no-index --no-build-isolation .")
-	run(dir, "python -m pip install --no-index --find-links "+source+" --target . leasesvc")
-
-	check(os.CopyFS(dir+"/tests", os.DirFS(source+"/tests")))
-	write(dir+"/scheduled.py", examples("serverless.md", "python")[0])
-	write(dir+"/first.py", "import os\n"+strings.Replace(examples("python.md", "python")[0], localServer, `os.environ["LEASESVC_URL"]`, 1))
-	return dir
-})
-
-var geventProject = sync.OnceValue(func() string {
-	run(root, "gevent --version")
-	return pythonProject()
 })
 
 var installTools = sync.OnceFunc(func() { run(root, "./scripts/install-client-tools") })

@@ -28,11 +28,6 @@ func needPlatforms(t *testing.T) {
 	}
 }
 
-func TestPythonPlaysEveryScenarioUnderGevent(t *testing.T) {
-	needPlatforms(t)
-	playAll(t, []language{gevent}, allScenarios())
-}
-
 func TestNextAnswersNoRequestFromItsCache(t *testing.T) {
 	needPlatforms(t)
 	for next, react := range map[string]string{"13.5.11": "18.3.1", "14.2.35": "18.3.1", "15.5.9": "19.1.0"} {

@@ -33,11 +33,12 @@ func TestScenarios(t *testing.T) {
 func allScenarios() map[string]func(*scene) {
 	all := maps.Clone(scenarios)
 	maps.Copy(all, secondTries)
+	maps.Copy(all, functions)
 	return all
 }
 
 func playAll(t *testing.T, languages []language, scenarios map[string]func(*scene)) {
-	database := testdb.URL(t)
+	database, effects := testdb.URL(t), effectsDatabase(t)
 	servers := [2]*testbin.Server{testbin.Serve(t, database), testbin.Serve(t, database)}
 	// Builds come first, so that they take no time from a holder.
 	goProject()
@@ -48,7 +49,7 @@ func playAll(t *testing.T, languages []language, scenarios map[string]func(*scen
 		for _, l := range languages {
 			t.Run(name+"/"+l.name, func(t *testing.T) {
 				t.Parallel()
-				s := &scene{T: t, language: l, name: name + "/" + l.name + " ü?", servers: servers, witness: witness.New(t)}
+				s := &scene{T: t, language: l, name: name + "/" + l.name + " ü?", servers: servers, effects: effects, witness: witness.New(t)}
 				s.manage(servers[1].URL, "")
 				play(s)
 				s.witness.Check()
@@ -64,6 +65,8 @@ type scene struct {
 	name     string
 	// servers share one Postgres.
 	servers [2]*testbin.Server
+	// effects is the URL of the database that the work writes to.
+	effects string
 	admin   *leasesvc.Client
 	witness *witness.Log
 }

@@ -2,7 +2,7 @@
 //
 // A lease cannot stop a paused process or a write in flight. A fence can: each
 // write carries its term's epoch, and the resource refuses an epoch lower than
-// the highest that it has seen. [Tx] guards a Postgres database, as package
+// the highest that it has seen. [Tx] and [Finish] guard a Postgres database, as package
 // pgxfence does for native pgx. [Highest] and [Checked] guard an HTTP handler, and
 // [Transport] is their client side.
 package fence
@@ -12,10 +12,12 @@ import (
 	"database/sql"
 	_ "embed"
 
+	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/fence/internal/protocol"
 )
 
 // ErrStale means that a later term has reached the resource. Stop working: no retry can succeed.
+// It also matches [leasesvc.ErrLost].
 var ErrStale = protocol.ErrStale
 
 //go:embed fence.sql
@@ -29,38 +31,40 @@ func SQL() string { return installSQL }
 // open transactions, then ends their sessions. [Tx] does this when needed, so
 // call it only to read, outside Tx, data that the last holder must no longer change.
 func Advance(ctx context.Context, db *sql.DB, name string, epoch int64) error {
-	_, err := db.ExecContext(ctx, protocol.AdvanceSQL, name, epoch)
-	return protocol.Explain(err)
+	return adapt(db, nil).Advance(ctx, name, epoch)
 }
 
 // Tx runs work, at most once, in a transaction that commits before any of a
 // later epoch begins, or not at all. Transactions of one epoch run concurrently.
 // opts may be nil, and must not be read-only.
 //
-// If a later epoch has begun, the error wraps [ErrStale] and work is not called.
-// If one evicts this transaction, the error is the driver's for a lost connection.
+// If a later epoch has begun, or evicts this transaction, the error wraps [ErrStale].
 func Tx(ctx context.Context, db *sql.DB, name string, epoch int64, opts *sql.TxOptions, work func(*sql.Tx) error) error {
-	tx, err := protocol.Begin(
-		func() (*sql.Tx, error) { return begin(ctx, db, name, epoch, opts) },
-		func() error { return Advance(ctx, db, name, epoch) })
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
-	if err := work(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return adapt(db, opts).Transact(ctx, name, epoch, work)
 }
 
-func begin(ctx context.Context, db *sql.DB, name string, epoch int64, opts *sql.TxOptions) (*sql.Tx, error) {
-	tx, err := db.BeginTx(ctx, opts)
-	if err != nil {
-		return nil, err
+// Finish is [Tx] for the last transaction of a term that has Once or a tick. It records
+// in that transaction that the work is done, with its value as JSON. A later term's Finish
+// returns that value and does not call work, so no crash or failover repeats the effect.
+//
+// It calls [leasesvc.Term.SetResult], so that once it has committed, the
+// term's work succeeds by returning nil, whatever becomes of the lease.
+func Finish[T any](ctx context.Context, db *sql.DB, term *leasesvc.Term, opts *sql.TxOptions, work func(*sql.Tx) (T, error)) (T, error) {
+	return protocol.Finish(ctx, adapt(db, opts), term, work)
+}
+
+func adapt(db *sql.DB, opts *sql.TxOptions) protocol.DB[*sql.Tx] {
+	return protocol.DB[*sql.Tx]{
+		Exec: func(ctx context.Context, query string, args ...any) error {
+			_, err := db.ExecContext(ctx, query, args...)
+			return err
+		},
+		Begin: func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, opts) },
+		Query: func(ctx context.Context, tx *sql.Tx, query string, args ...any) (text *string, err error) {
+			err = tx.QueryRowContext(ctx, query, args...).Scan(&text)
+			return text, err
+		},
+		Commit:   func(tx *sql.Tx, _ context.Context) error { return tx.Commit() },
+		Rollback: func(tx *sql.Tx, _ context.Context) error { return tx.Rollback() },
 	}
-	if _, err := tx.ExecContext(ctx, protocol.FenceSQL, name, epoch); err != nil {
-		_ = tx.Rollback()
-		return nil, err
-	}
-	return tx, nil
 }

@@ -73,7 +73,7 @@ func (p *parser) parseFlags(flags []string) (RunLine, error) {
 			return run, fmt.Errorf("--%s cannot be given, since the job's line says when and what to run", flag)
 		}
 	}
-	for _, flag := range []string{"slots", "once", "retain"} {
+	for _, flag := range []string{"slots", "once", "fingerprint", "retain"} {
 		if run.Given(flag) {
 			return run, fmt.Errorf("--%s cannot be given, since it does not go with a schedule", flag)
 		}

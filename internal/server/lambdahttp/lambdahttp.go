@@ -18,6 +18,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/leasesvc/leasesvc/httpapi"
 )
 
 const (
@@ -96,7 +98,7 @@ func (e *event) request(ctx context.Context) (*http.Request, error) {
 		if plain, err := url.PathUnescape(raw); err == nil && plain != raw {
 			return nil, errors.New("API Gateway decodes the path, so a name with % in it is ambiguous here: use a function URL, or another name")
 		}
-		raw = escapeAgain(e.RequestContext.HTTP.Method, raw)
+		raw = httpapi.EscapeAgain(e.RequestContext.HTTP.Method, raw)
 	}
 	path, err := url.PathUnescape(raw)
 	if err != nil {
@@ -122,26 +124,6 @@ func (e *event) request(ctx context.Context) (*http.Request, error) {
 	}
 	r.Host = cmp.Or(r.Header.Get("Host"), e.RequestContext.DomainName)
 	return r.WithContext(ctx), nil
-}
-
-// escapeAgain undoes API Gateway's decoding, after which a name's own slashes
-// look like any other. The route tells where the name ends.
-func escapeAgain(method, path string) string {
-	for _, front := range []string{"/leases/", "/ui/leases/"} {
-		name, ok := strings.CutPrefix(path, front)
-		if !ok {
-			continue
-		}
-		action := ""
-		if i := strings.LastIndexByte(name, '/'); i >= 0 {
-			asks := front == "/leases/" && method != http.MethodDelete && (name[i:] == "/check" || name[i:] == "/history")
-			if method == http.MethodPost || asks {
-				name, action = name[:i], name[i:]
-			}
-		}
-		return front + url.PathEscape(name) + (&url.URL{Path: action}).EscapedPath()
-	}
-	return (&url.URL{Path: path}).EscapedPath()
 }
 
 // recorder is an http.ResponseWriter that keeps the reply.

@@ -102,6 +102,10 @@ func TestANameMeansTheSameLeaseThroughEitherFrontDoor(t *testing.T) {
 		if to := send(gateway("POST", "/ui"+path+"/revoke", "epoch=1"), 303).Headers["Location"]; to != "./../../../ui"+path {
 			t.Errorf("the revoke of %q leads to %s", name, to)
 		}
+		send(gateway("POST", path+"/output", "output=x&secret="+grant.Secret), 204)
+		send(gateway("GET", path+"/output", ""), 200)
+		send(gateway("POST", "/groups/"+url.PathEscape(name)+"/report?host=h&instance=i", `{"jobs": []}`), 200)
+		send(gateway("GET", "/groups/"+url.PathEscape(name), ""), 200)
 		send(functionURL("POST", path+"/release", "secret="+grant.Secret), 200)
 		if terms := send(gateway("GET", path+"/history", ""), 200).Terms; len(terms) != 1 {
 			t.Errorf("the history of %q is %v", name, terms)

@@ -1,4 +1,4 @@
-// Package pgxfence is package fence's Tx for programs that use pgx without
+// Package pgxfence is package fence's Tx and Finish for programs that use pgx without
 // database/sql. Both use the fence that fence.SQL installs, so holders may use either.
 package pgxfence
 
@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/fence/internal/protocol"
 )
 
@@ -21,37 +22,35 @@ type DB interface {
 // open transactions, then ends their sessions. [Tx] does this when needed, so
 // call it only to read, outside Tx, data that the last holder must no longer change.
 func Advance(ctx context.Context, db DB, name string, epoch int64) error {
-	_, err := db.Exec(ctx, protocol.AdvanceSQL, name, epoch)
-	return protocol.Explain(err)
+	return adapt(db, pgx.TxOptions{}).Advance(ctx, name, epoch)
 }
 
 // Tx runs work, at most once, in a transaction that commits before any of a
 // later epoch begins, or not at all. The options must not be read-only.
 //
-// If a later epoch has begun, the error wraps fence.ErrStale and work is not called.
-// If one evicts this transaction, the error is that of a lost connection.
+// If a later epoch has begun, or evicts this transaction, the error wraps fence.ErrStale.
 func Tx(ctx context.Context, db DB, name string, epoch int64, options pgx.TxOptions, work func(pgx.Tx) error) error {
-	tx, err := protocol.Begin(
-		func() (pgx.Tx, error) { return begin(ctx, db, name, epoch, options) },
-		func() error { return Advance(ctx, db, name, epoch) })
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback(ctx) //nolint:errcheck // it does nothing after a commit
-	if err := work(tx); err != nil {
-		return err
-	}
-	return tx.Commit(ctx)
+	return adapt(db, options).Transact(ctx, name, epoch, work)
 }
 
-func begin(ctx context.Context, db DB, name string, epoch int64, options pgx.TxOptions) (pgx.Tx, error) {
-	tx, err := db.BeginTx(ctx, options)
-	if err != nil {
-		return nil, err
+// Finish is [Tx] for the last transaction of a term that has Once or a tick. It records the
+// work's value in that transaction, and a later term's Finish returns that without calling work.
+func Finish[T any](ctx context.Context, db DB, term *leasesvc.Term, options pgx.TxOptions, work func(pgx.Tx) (T, error)) (T, error) {
+	return protocol.Finish(ctx, adapt(db, options), term, work)
+}
+
+func adapt(db DB, options pgx.TxOptions) protocol.DB[pgx.Tx] {
+	return protocol.DB[pgx.Tx]{
+		Exec: func(ctx context.Context, sql string, args ...any) error {
+			_, err := db.Exec(ctx, sql, args...)
+			return err
+		},
+		Begin: func(ctx context.Context) (pgx.Tx, error) { return db.BeginTx(ctx, options) },
+		Query: func(ctx context.Context, tx pgx.Tx, sql string, args ...any) (text *string, err error) {
+			err = tx.QueryRow(ctx, sql, args...).Scan(&text)
+			return text, err
+		},
+		Commit:   pgx.Tx.Commit,
+		Rollback: pgx.Tx.Rollback,
 	}
-	if _, err := tx.Exec(ctx, protocol.FenceSQL, name, epoch); err != nil {
-		_ = tx.Rollback(ctx)
-		return nil, err
-	}
-	return tx, nil
 }

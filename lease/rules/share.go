@@ -1,0 +1,122 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A name's slots are shared with no coordinator. Each member holds a slot of NAME:members, and asks
+// again and again what to do. One that has too few slots waits in the queue for them. One that has too
+// many gives some up, but only while somebody waits, so a member that is dead or stuck is given nothing.
+
+const (
+	// A member asks every second. In a large group each asks less often, so that they are lookGap apart.
+	lookEvery = time.Second
+	lookGap   = 50 * time.Millisecond
+	// joinSettles is how long slots stay put after a join, since others may follow.
+	joinSettles = 900 * time.Millisecond
+	// A slot is abandoned once it has been free for this many looks. A member whose work
+	// has lately failed waits for longer, so that a healthy one comes first.
+	abandonedAfter, abandonedForTroubled = 3, 10
+)
+
+// MembersOf is the name whose slots the members hold.
+func MembersOf(name string) string { return name + ":members" }
+
+// Member is what one member says of itself.
+type Member struct {
+	// Slots is how many it takes the name to have.
+	Slots int
+	// Place is its slot of NAME:members.
+	Place int
+	// Holding has the slots whose work runs, oldest first.
+	Holding []int
+	// Resting counts the slots whose work has lately ended by itself, or will not stop.
+	Resting int
+}
+
+// Advice is what a member should do until it asks again.
+type Advice struct {
+	// Share is how many slots to hold, rest from or wait for.
+	Share int
+	// GiveUp has the slots whose work should stop.
+	GiveUp []int
+	// Adopt is how many free slots to try for beyond the Share, with no wait.
+	Adopt      int
+	AskAgainIn time.Duration
+}
+
+// Advise takes the name and its members as a Get with the queue has them.
+func (m *Member) Advise(name, members Status) Advice {
+	list := slices.Clone(members.Slots)
+	slices.SortStableFunc(list, func(a, b Status) int { return a.AcquiredAt.Compare(b.AcquiredAt) })
+	advice := Advice{AskAgainIn: max(lookEvery, time.Duration(len(list))*lookGap)}
+	rank := slices.IndexFunc(list, func(st Status) bool { return st.Name == SlotName(members.Name, m.Place) })
+	if rank < 0 {
+		return advice // it keeps what it has
+	}
+	lastJoin := list[len(list)-1].AcquiredAt
+	switch writerWaits := slices.ContainsFunc(name.Queue, func(c Candidate) bool { return c.Slots == 0 }); {
+	case members.Now.Sub(lastJoin) < joinSettles:
+		return advice
+	case name.Paused != nil: // a slot that was given up now would run nowhere
+		advice.Share = shareOf(m.Slots, len(list), rank)
+		return advice
+	case writerWaits:
+		advice.GiveUp = m.Holding
+		return advice
+	}
+	advice.Share = shareOf(m.Slots, len(list), rank)
+	advice.GiveUp = m.surplus(advice.Share, name.Queue)
+	if len(m.Holding)+m.Resting >= advice.Share && len(name.Queue) == 0 && !name.open() {
+		advice.Adopt = m.toAdopt(name, lastJoin, len(list), advice.AskAgainIn)
+	}
+	return advice
+}
+
+// shareOf gives the odd slots to the members that have been there longest. A
+// join then raises nobody's share and an exit lowers nobody's, so the fewest move.
+func shareOf(slots, members, rank int) int { return (slots - rank + members - 1) / members }
+
+// surplus is the newest slots beyond the share, of those that a candidate could use.
+func (m *Member) surplus(share int, queue []Candidate) (slots []int) {
+	for _, slot := range slices.Backward(m.Holding) {
+		if len(slots) < len(m.Holding)-share && slices.ContainsFunc(queue, func(c Candidate) bool { return c.canUse(slot) }) {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
+}
+
+// toAdopt covers this member's part of the slots that have been free for so long that somebody must be stuck.
+func (m *Member) toAdopt(name Status, lastJoin time.Time, members int, look time.Duration) int {
+	limit := abandonedAfter * look
+	if m.Resting > 0 {
+		limit = abandonedForTroubled * look
+	}
+	// The lowest free slot is granted first, so the way to one leads over all below it.
+	var wayTo []int
+	free := 0
+	for slot := range m.Slots {
+		if slices.ContainsFunc(name.Slots, func(st Status) bool { return st.Name == SlotName(name.Name, slot) }) {
+			continue
+		}
+		if free++; name.Now.Sub(later(name.slotFreeSince(slot), lastJoin.Add(look))) >= limit {
+			wayTo = append(wayTo, free)
+		}
+	}
+	if len(wayTo) == 0 {
+		return 0
+	}
+	return wayTo[shareOf(len(wayTo), max(members-1, 1), 0)-1]
+}
+
+// slotFreeSince is when the slot's or the name's last term ended, or zero if neither has had one.
+func (s Status) slotFreeSince(slot int) time.Time {
+	ended := cmp.Or(s.Previous, &Ended{}).EndedAt
+	if slot < len(s.slotEnds) {
+		return later(ended, s.slotEnds[slot])
+	}
+	return ended
+}
