@@ -34,6 +34,10 @@ func (v Visit) Lease(s *lease.Service, name string) error {
 	if refusal := rules.RefusalOf(err); refusal != nil && refusal.Code == rules.Unreadable {
 		page.Row, page.Repair, err = v.newRow(refusal.Lease), refusal.Detail, nil
 	} else if err == nil {
+		if !v.MayCampaign {
+			hidden := *st.Record
+			hidden.Checkpoint, st.Record = "", &hidden
+		}
 		page.Row = v.newRow(st)
 		err = page.fill(v.R.Context(), s)
 	}
