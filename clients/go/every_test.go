@@ -229,6 +229,22 @@ func TestReplicasFollowTheNewestScheduleWhileAnyHasIt(t *testing.T) {
 	})
 }
 
+func TestAnOldReplicaThatKeepsRestartingDoesNotTakeTheScheduleBack(t *testing.T) {
+	withReplicas(t, func(r *replicas) {
+		old := leasesvc.Options{Schedule: "@daily"}
+		r.start(old, nil, lasting(0))()
+		r.start(everyFive, nil, lasting(0))
+		for range 11 {
+			time.Sleep(50 * time.Second)
+			stop := r.start(old, nil, lasting(0))
+			time.Sleep(time.Second)
+			stop()
+			time.Sleep(9 * time.Second)
+		}
+		r.wantRuns(12*time.Minute, "5m0s+0s", "10m0s+0s")
+	})
+}
+
 func TestEveryWithNoZoneFollowsTheLeases(t *testing.T) {
 	withReplicas(t, func(r *replicas) {
 		declare := func(zone string) {

@@ -33,6 +33,9 @@ Secrets are masked, and control characters are shown as escapes. A read key may 
 				return usageError(errors.New("--follow prints text, so it cannot be combined with --json"))
 			}
 			lease, err := c.client.Get(ctx, c.name)
+			if epoch == 0 && lease.TriggerWaiting {
+				return c.followTriggered(ctx, lease.Epoch)
+			}
 			if err != nil && !errors.Is(err, leasesvc.ErrNotFound) {
 				return err
 			}

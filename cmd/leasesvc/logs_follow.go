@@ -32,6 +32,23 @@ type follower struct {
 	printed string
 }
 
+// followTriggered follows the run that a trigger has asked for, which comes after that epoch.
+func (c *call) followTriggered(ctx context.Context, after int64) error {
+	c.say("waiting for the triggered run to start")
+	for ; ; time.Sleep(followEvery) {
+		lease, err := c.client.Get(ctx, c.name)
+		switch {
+		case err != nil:
+			return err
+		case lease.TriggerWaiting || lease.Unconfirmed:
+		case lease.Epoch == after:
+			return errors.New("the trigger was dropped before any host started it")
+		default:
+			return (&follower{call: c, epoch: lease.Epoch}).follow(ctx)
+		}
+	}
+}
+
 func (f *follower) follow(ctx context.Context) error {
 	f.say(fmt.Sprintf("following the output of epoch %d", f.epoch))
 	answeredAt, activeAt := time.Now(), time.Now()

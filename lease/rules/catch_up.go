@@ -105,8 +105,8 @@ func (d *Draft) keepOwing(tick time.Time) {
 	}
 }
 
-// Attend says that a program is ready to run a job. It declares the job, unless
-// programs with another schedule still attend to it and this one is not Starting.
+// Attend says that a program is ready to run a job. While programs with another schedule attend to it,
+// only one that is Starting declares its own, and not if that is the one which theirs displaced.
 type Attend struct {
 	Name     string
 	Schedule *schedule.Schedule
@@ -121,10 +121,13 @@ func (a *Attend) apply(d *Draft) *Refusal {
 	ours := declared && s.String() == d.Schedule && s.Zone() == d.Timezone
 	switch {
 	case ours && d.Expectation.CatchUp == a.CatchUp && d.now.Sub(d.attendedAt).Abs() < ReportEvery:
-	case declared && !ours && !a.Starting && d.attended():
+	case declared && !ours && d.attended() && (!a.Starting || d.displaced == s.String()+" "+s.Zone()):
 	default:
+		before := d.Schedule + " " + d.Timezone
 		d.declare(s, a.CatchUp)
-		d.attendedAt = d.now
+		if d.attendedAt = d.now; declared && !ours {
+			d.displaced = before
+		}
 	}
 	return nil
 }

@@ -39,11 +39,15 @@ type Plan struct {
 
 // Plan is empty once the rows agree with the crontab. Those are the group's scheduled ones, and the ones AwaitedBy them.
 func (c *Crontab) Plan(group Status, rows []Status) (plan Plan) {
-	p := planner{group: group, name: c.Group, rows: map[string]Status{}, inFile: map[string]*Declare{}, replaced: map[string]bool{}}
+	p := planner{group: group, name: c.Group, rows: map[string]Status{}, inFile: map[string]*Declare{}}
+	ours := Line{Group: c.Group, Generation: group.Fleet.Generation}
 	for _, st := range rows {
-		p.rows[st.Name] = st
+		if p.rows[st.Name] = st; st.Line.outranks(&ours) {
+			return Plan{} // another version has become current since the report
+		}
 	}
 	var added []*Declare
+	replaced := map[string]bool{}
 	for i := range c.Jobs {
 		job := &c.Jobs[i]
 		p.inFile[job.Name] = job
@@ -51,11 +55,11 @@ func (c *Crontab) Plan(group Status, rows []Status) (plan Plan) {
 			added = append(added, job)
 		} else if st.Line != nil {
 			for _, name := range st.Line.oldSelves() {
-				p.replaced[name] = true
+				replaced[name] = true
 			}
 		}
 	}
-	p.oldSelves = pairEdits(added, slices.DeleteFunc(slices.Clone(rows), func(st Status) bool { return !p.removed(st) || p.replaced[st.Name] }))
+	p.oldSelves = pairEdits(added, slices.DeleteFunc(slices.Clone(rows), func(st Status) bool { return !p.removed(st) || replaced[st.Name] }))
 
 	for _, job := range c.Jobs {
 		if job.Schedule == nil {
@@ -64,13 +68,17 @@ func (c *Crontab) Plan(group Status, rows []Status) (plan Plan) {
 		if p.complete(&job); !job.isInForce(p.row(job.Name)) {
 			plan.Declare = append(plan.Declare, &job)
 		}
+		for _, old := range job.Follows {
+			if job.Line.isSameWork(old) && (old.Paused != nil || old.trigger.waiting) {
+				plan.Retire = append(plan.Retire, &Retire{Name: old.Name, Line: ours, Followed: true})
+			}
+		}
 	}
-	generation := group.Fleet.Generation
 	for _, st := range rows {
 		job := p.inFile[st.Name]
 		if kept := job != nil && job.Schedule == nil && st.Line.InForce(); kept || p.removed(st) {
-			plan.Retire = append(plan.Retire, &Retire{st.Name, Line{Group: c.Group, Generation: generation}, p.replaced[st.Name], kept})
-			plan.Rival = plan.Rival || st.Line != nil && !st.Line.InForce() && st.Line.Generation == generation
+			plan.Retire = append(plan.Retire, &Retire{Name: st.Name, Line: ours, Kept: kept})
+			plan.Rival = plan.Rival || st.Line != nil && !st.Line.InForce() && st.Line.Generation == ours.Generation
 		}
 	}
 	return plan
@@ -82,9 +90,8 @@ type planner struct {
 	name   string
 	rows   map[string]Status
 	inFile map[string]*Declare
-	// oldSelves has the new jobs that take another's place. Replaced has those others, also from earlier plans.
-	oldSelves map[string]Status
-	replaced  map[string]bool
+	// oldSelves has the new jobs that take the place of others, the likeliest first.
+	oldSelves map[string][]Status
 }
 
 func (p *planner) row(name string) Status {
@@ -105,12 +112,14 @@ func (p *planner) removed(st Status) bool { return p.declared(st) && p.inFile[st
 func (p *planner) complete(job *Declare) {
 	fleet, st, l := p.group.Fleet, p.row(job.Name), &job.Line
 	l.Group, l.Generation = p.name, fleet.Generation
-	if old, edited := p.oldSelves[job.Name]; edited {
-		job.Succeeds, l.Waiting, l.Replaces, p.replaced[old.Name] = old.Record, true, old.Name+"\n", true
-		if old.Line != nil && old.Line.Waiting {
-			l.Replaces += old.Line.Replaces
+	if selves := p.oldSelves[job.Name]; selves != nil {
+		for _, old := range selves {
+			if l.Replaces += old.Name + "\n"; old.Line != nil && old.Line.Waiting {
+				l.Replaces += old.Line.Replaces
+			}
 		}
-		st = old
+		st = selves[0]
+		job.Succeeds, l.Waiting = st.Record, true
 	} else if st.Line != nil {
 		l.Replaces, l.Waiting, l.WaitUntil = st.Line.Replaces, st.Line.Waiting, st.Line.WaitUntil
 	}
@@ -163,35 +172,48 @@ var likenesses = []func(same sameness) bool{
 
 type sameness struct{ command, program, schedule, number, unversioned bool }
 
-// pairEdits finds the job that each added one was before, if any. Among equals it goes by the file's order.
-func pairEdits(added []*Declare, removed []Status) map[string]Status {
-	oldSelves := map[string]Status{}
-	slices.SortStableFunc(removed, func(a, b Status) int { return lineOf(a).Number - lineOf(b).Number })
+// pairEdits finds the jobs that each added one was before, if any. Among equals it goes by the file's order.
+func pairEdits(added []*Declare, removed []Status) map[string][]Status {
+	oldSelves := map[string][]Status{}
+	slices.SortStableFunc(removed, func(a, b Status) int { return a.formerLine().Number - b.formerLine().Number })
+	unpaired := slices.Clone(removed)
 	for _, alike := range likenesses {
 		for _, job := range added {
 			if _, paired := oldSelves[job.Name]; paired {
 				continue
 			}
 			l, spec := &job.Line, job.Schedule.String()
-			i := slices.IndexFunc(removed, func(st Status) bool {
-				old := lineOf(st)
+			i := slices.IndexFunc(unpaired, func(st Status) bool {
+				old := st.formerLine()
 				return alike(sameness{old.Command == l.Command, old.Program == l.Program, st.Schedule == spec, old.Number == l.Number, !old.InForce()})
 			})
 			if i >= 0 {
-				oldSelves[job.Name] = removed[i]
-				removed = slices.Delete(removed, i, i+1)
+				oldSelves[job.Name] = []Status{unpaired[i]}
+				unpaired = slices.Delete(unpaired, i, i+1)
+			}
+		}
+	}
+	// A line may also have been split in two, or two merged.
+	for _, job := range added {
+		candidates := unpaired
+		if oldSelves[job.Name] == nil {
+			candidates = removed
+		}
+		for _, st := range candidates {
+			if st.formerLine().Command == job.Line.Command {
+				oldSelves[job.Name] = append(oldSelves[job.Name], st)
 			}
 		}
 	}
 	return oldSelves
 }
 
-// lineOf has only the program for a job that was declared with no version: a generated name begins with that.
-func lineOf(st Status) Line {
-	if st.Line.InForce() {
-		return *st.Line
+// formerLine has only the program for a job that was declared with no version: a generated name begins with that.
+func (r *Record) formerLine() Line {
+	if r.Line != nil && r.Line.Command != "" {
+		return *r.Line
 	}
-	name := st.Name[strings.LastIndexByte(st.Name, '/')+1:]
+	name := r.Name[strings.LastIndexByte(r.Name, '/')+1:]
 	return Line{Program: name[:max(strings.LastIndexByte(name, '-'), 0)]}
 }
 

@@ -70,6 +70,7 @@ func NewDraft(row Row, era Era, clock time.Time) *Draft {
 		d.endPause(p.Until)
 	}
 	d.followHandover()
+	d.dropStaleTrigger()
 	d.lapseIfDue()
 	return d
 }

@@ -88,7 +88,7 @@ func (r *Record) Retired() bool { return r.retiredIn != 0 && r.retiredIn == r.Ep
 
 func (d *Draft) dropExpectation() {
 	d.Expectation, d.Schedule, d.Timezone, d.dueAt = nil, "", "", time.Time{}
-	d.attendedAt, d.trigger.waiting = time.Time{}, false
+	d.attendedAt = time.Time{}
 }
 
 // Late is how late a tick or a holder may be before the lease is overdue.

@@ -33,10 +33,10 @@ const (
 	tagGraceEnded  = 13 // recovery
 	tagRetired     = 15 // epoch
 	tagLine        = 16 // group, generation, number, program, digest, command, late, failures, replaces, waiting, wait until
-	tagJob         = 17 // paused tick, attended at, trigger waiting, trigger's epoch
+	tagJob         = 17 // paused tick, attended at, trigger waiting, its epoch, asked at, displaced
 	tagTriggered   = 18 // epoch; one field for each such term
 	tagFleet       = 19 // current, generation, versions, undeclared
-	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since, differs until; one field for each
+	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since, ran until; one field for each
 )
 
 func (r *Record) extension() (b []byte) {

@@ -16,13 +16,14 @@ func (r *Record) appendJobFields(b []byte) []byte {
 			part{text: l.Replaces}, flagPart(l.Waiting), timePart(l.WaitUntil))
 	}
 	if !r.pausedTick.IsZero() || !r.attendedAt.IsZero() || r.trigger != (triggerState{}) {
-		b = appendField(b, tagJob, timePart(r.pausedTick), timePart(r.attendedAt), flagPart(r.trigger.waiting), part{n: r.trigger.epoch})
+		b = appendField(b, tagJob, timePart(r.pausedTick), timePart(r.attendedAt), flagPart(r.trigger.waiting), part{n: r.trigger.epoch},
+			timePart(r.trigger.askedAt), part{text: r.displaced})
 	}
 	if f := r.Fleet; f != nil {
 		b = appendField(b, tagFleet, part{text: f.Current}, part{n: f.Generation}, part{text: strings.Join(f.versions, " ")}, part{text: strings.Join(f.Undeclared, " ")})
 		for _, h := range f.Hosts {
 			b = appendField(b, tagHost, part{text: h.Name}, part{text: h.Instance}, part{text: string(h.State)}, part{text: h.Version},
-				part{text: h.Fault}, part{text: h.Zone}, timePart(h.SeenAt), timePart(h.since), timePart(h.differsSince), timePart(h.differsUntil))
+				part{text: h.Fault}, part{text: h.Zone}, timePart(h.SeenAt), timePart(h.since), timePart(h.differsSince), timePart(h.ranUntil))
 		}
 	}
 	return b
@@ -36,7 +37,8 @@ func (r *Record) readJobField(tag protowire.Number, p parts) error {
 			Late: time.Duration(p[6].n), Failures: int(p[7].n), Replaces: p[8].text, Waiting: p[9].flag(), WaitUntil: p[10].time(),
 		}
 	case tag == tagJob:
-		r.pausedTick, r.attendedAt, r.trigger = p[0].time(), p[1].time(), triggerState{p[2].flag(), p[3].n}
+		r.pausedTick, r.attendedAt, r.displaced = p[0].time(), p[1].time(), p[5].text
+		r.trigger = triggerState{waiting: p[2].flag(), epoch: p[3].n, askedAt: p[4].time()}
 	case tag == tagTriggered && r.open() && p[0].n == r.Epoch:
 		r.Term.Triggered = true
 	case tag == tagTriggered && r.Previous != nil && p[0].n == r.Previous.Epoch:
@@ -46,7 +48,7 @@ func (r *Record) readJobField(tag protowire.Number, p parts) error {
 	case tag == tagHost && r.Fleet != nil:
 		r.Fleet.Hosts = append(r.Fleet.Hosts, Host{
 			Name: p[0].text, Instance: p[1].text, State: HostState(p[2].text), Version: p[3].text, Fault: p[4].text, Zone: p[5].text,
-			SeenAt: p[6].time(), since: p[7].time(), differsSince: p[8].time(), differsUntil: p[9].time(),
+			SeenAt: p[6].time(), since: p[7].time(), differsSince: p[8].time(), ranUntil: p[9].time(),
 		})
 	default:
 		return errDamaged

@@ -69,8 +69,10 @@ type Host struct {
 
 	// since is the start of its reports without a gap.
 	since time.Time
-	// It had another version than the current one between these, and was not yet draining.
-	differsSince, differsUntil time.Time
+	// ranUntil is SeenAt, or else when it began to drain.
+	ranUntil time.Time
+	// differsSince is set while it has another version than the current one.
+	differsSince time.Time
 }
 
 // StateAt is State, or HostSilent.
@@ -104,7 +106,7 @@ func (r *Report) apply(d *Draft) *Refusal {
 	}
 	if r.State == HostRunning && r.Version != "" && !slices.Contains(f.versions, r.Version) {
 		f.adopt(r.Version, d.now)
-	} else if !f.Serves(d.now) {
+	} else if !f.Serves(d.now) && !f.mayBeRestarting(d.now) {
 		f.fallBack(d.now)
 	}
 	if r.Version == f.Current {
@@ -118,7 +120,7 @@ func (r *Report) apply(d *Draft) *Refusal {
 
 // admit puts a report in the place of its daemon's last, and of those of its machine's earlier daemons.
 func (f *Fleet) admit(h Host, now time.Time) bool {
-	h.SeenAt, h.since = now, now
+	h.SeenAt, h.since, h.ranUntil = now, now, now
 	if i := slices.IndexFunc(f.Hosts, func(old Host) bool { return old.Instance == h.Instance }); i >= 0 {
 		old := f.Hosts[i]
 		if old.State == HostStopped || old.State == HostDraining && h.State == HostRunning {
@@ -127,12 +129,15 @@ func (f *Fleet) admit(h Host, now time.Time) bool {
 		if now.Sub(old.SeenAt).Abs() < steadyAfter {
 			h.since = old.since
 		}
+		if old.State != HostRunning {
+			h.ranUntil = old.ranUntil
+		}
 	}
 	f.Hosts = slices.DeleteFunc(f.Hosts, func(old Host) bool {
 		state := old.StateAt(now)
 		replaced := old.Instance == h.Instance || old.Name == h.Name && !old.SeenAt.After(h.since) && (state == HostStopped || state == HostSilent)
-		if replaced && old.Version == h.Version && now.Sub(old.differsUntil) < patience && (h.differsSince.IsZero() || old.differsSince.Before(h.differsSince)) {
-			h.differsSince, h.differsUntil = old.differsSince, old.differsUntil
+		if replaced && old.Version == h.Version && now.Sub(old.ranUntil) < patience && !old.differsSince.IsZero() {
+			h.differsSince = earlier(old.differsSince, cmp.Or(h.differsSince, now))
 		}
 		// One that fell silent with the current version stays until fallBack has seen it.
 		awaited := old.Instance != h.Instance && state == HostSilent && old.Version == f.Current && h.Version != f.Current
@@ -153,6 +158,11 @@ func (f *Fleet) admit(h Host, now time.Time) bool {
 // Serves reports whether a live host has the current version. It is false for nil.
 func (f *Fleet) Serves(now time.Time) bool {
 	return f != nil && slices.ContainsFunc(f.Hosts, func(h Host) bool { return h.live(now) && h.Version == f.Current && h.Version != "" })
+}
+
+// mayBeRestarting reports whether a host with the current version has only just left.
+func (f *Fleet) mayBeRestarting(now time.Time) bool {
+	return slices.ContainsFunc(f.Hosts, func(h Host) bool { return h.Version == f.Current && now.Sub(h.ranUntil) < steadyAfter })
 }
 
 // adopt makes a new version current. That may be the cure for the hosts that have gone.
@@ -197,9 +207,9 @@ func (f *Fleet) noteDifferences(now time.Time) {
 	for i := range f.Hosts {
 		switch h := &f.Hosts[i]; {
 		case h.Version == f.Current:
-			h.differsSince, h.differsUntil = time.Time{}, time.Time{}
+			h.differsSince = time.Time{}
 		case h.State == HostRunning:
-			h.differsSince, h.differsUntil = cmp.Or(h.differsSince, now), h.SeenAt
+			h.differsSince = cmp.Or(h.differsSince, now)
 		}
 	}
 }
@@ -215,7 +225,7 @@ func (r *Record) FleetTrouble() string {
 		switch {
 		case h.Fault != "" && r.WrittenAt.Sub(h.SeenAt) < patience:
 			return h.Name + ": " + h.Fault
-		case h.differsUntil.Sub(h.differsSince) >= patience && r.WrittenAt.Sub(h.differsUntil) < patience:
+		case !h.differsSince.IsZero() && h.ranUntil.Sub(h.differsSince) >= patience && r.WrittenAt.Sub(h.ranUntil) < patience:
 			differing = append(differing, h.Name)
 		}
 	}

@@ -41,7 +41,7 @@ func (Forget) apply(d *Draft) *Refusal {
 func (d *Draft) forget() {
 	d.Hidden, d.Previous, d.LastSuccessAt = true, nil, time.Time{}
 	d.Checkpoint, d.Done, d.Handover = "", false, nil
-	d.Line, d.Fleet = nil, nil
+	d.Line, d.Fleet, d.trigger.waiting = nil, nil, false
 	d.dropExpectation()
 	d.write.History, d.write.DropHistory = nil, true
 }

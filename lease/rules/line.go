@@ -13,12 +13,15 @@ type Line struct {
 	// Generation is the Fleet's, when the job was declared or retired. No earlier one can undo that.
 	Generation int64
 
+	Program string
+	// Command stands for what the line runs.
+	Command string
+
 	// The rest is empty once the job is retired.
 
-	Number  int
-	Program string
-	// Digest stands for the whole line, and Command for what it runs.
-	Digest, Command string
+	Number int
+	// Digest stands for the whole line.
+	Digest string
 	// Late and Failures are 0 unless the line's comment sets them.
 	Late     time.Duration
 	Failures int
@@ -35,6 +38,12 @@ func (l *Line) InForce() bool { return l != nil && l.Digest != "" }
 
 func (l *Line) outranks(other *Line) bool {
 	return l != nil && l.Group == other.Group && l.Generation > other.Generation
+}
+
+// isSameWork is false if a job only has another's place in the file. It then gets no pause from that, which would be silent.
+func (l *Line) isSameWork(old *Record) bool {
+	former := old.formerLine()
+	return former.Command == l.Command || former.Program == l.Program
 }
 
 // Declare puts a line of a group's current crontab in force. [Crontab.Plan] makes these.
@@ -61,16 +70,11 @@ func (c *Declare) apply(d *Draft) *Refusal {
 	}
 	d.declare(d.inLeaseZone(c.Schedule, c.Timezone), c.CatchUp)
 	if r := c.Succeeds; r != nil {
-		d.takeOver(r)
+		d.takeOver(r, &c.Line)
 		old = cmp.Or(r.Line, &Line{})
 	}
 	for _, r := range c.Follows {
-		if r.lastTick.at.After(d.lastTick.at) || r.lastTick.at.Equal(d.lastTick.at) && r.lastTick.started > d.lastTick.started {
-			d.lastTick, d.pausedTick = r.lastTick, later(d.pausedTick, r.pausedTick)
-			if !d.dueAt.After(r.lastTick.at) && d.AttemptsLeft() == 0 {
-				d.dueAt = d.tickAfter(r.lastTick.at)
-			}
-		}
+		d.follow(r, &c.Line)
 	}
 	// What was set by hand stays, unless a comment sets it, or did until now.
 	e := *d.Expectation
@@ -85,14 +89,37 @@ func (c *Declare) apply(d *Draft) *Refusal {
 }
 
 // takeOver gives a job what an operator had set on its old self, and what that still owed.
-func (d *Draft) takeOver(r *Record) {
-	if r.Expectation != nil {
+func (d *Draft) takeOver(old *Record, line *Line) {
+	if old.Expectation != nil {
 		e := *d.Expectation
-		e.Late, e.Failures = r.Expectation.Late, r.Expectation.Failures
+		e.Late, e.Failures = old.Expectation.Late, old.Expectation.Failures
 		d.Expectation = &e
 	}
-	d.Paused, d.trigger.waiting = cmp.Or(r.Paused, d.Paused), r.trigger.waiting
-	d.keepOwing(r.owedTick(d.now))
+	// A job that comes back in a rollback may still have a pause that its successor has ended.
+	if line.isSameWork(old) && (old.Paused != nil || d.Line != nil) {
+		d.Paused = old.Paused
+	}
+	if owed := old.owedTick(d.now); !owed.Equal(old.Term.Tick) {
+		d.keepOwing(owed)
+	}
+}
+
+// follow takes in what became of an old self after the takeOver, now that it can run no more.
+func (d *Draft) follow(old *Record, line *Line) {
+	if last := old.lastTick; last.at.After(d.lastTick.at) || last.at.Equal(d.lastTick.at) && last.started > d.lastTick.started {
+		if d.lastTick = last; !d.dueAt.After(last.at) && d.AttemptsLeft() == 0 {
+			d.dueAt = d.tickAfter(last.at)
+		}
+	}
+	if !line.isSameWork(old) {
+		return
+	}
+	if p := old.Paused; p != nil && d.Paused == nil && Micros(p.Since) >= line.Generation {
+		d.Paused = p
+	}
+	if old.trigger.waiting {
+		d.trigger.waiting, d.trigger.askedAt = true, d.now
+	}
 }
 
 // Retire ends a job that its group's current crontab lacks.
@@ -100,8 +127,8 @@ type Retire struct {
 	Name string
 	// Line has only the Group and the Generation.
 	Line Line
-	// Replaced says that another job has taken over, with the pause.
-	Replaced bool
+	// Followed says that another job now has its pause and its trigger.
+	Followed bool
 	// Kept says that the crontab now runs the job in its own way, so it is still expected.
 	Kept bool
 }
@@ -111,8 +138,12 @@ func (r *Retire) apply(d *Draft) *Refusal {
 		return nil
 	}
 	d.requireCommit()
-	if d.Line, d.trigger.waiting = new(r.Line), false; r.Replaced {
-		d.Paused = nil
+	line := r.Line
+	if d.Line != nil {
+		line.Program, line.Command = d.Line.Program, d.Line.Command
+	}
+	if d.Line = &line; r.Followed {
+		d.Paused, d.trigger.waiting = nil, false
 	}
 	if !r.Kept {
 		d.retire()

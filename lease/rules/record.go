@@ -65,6 +65,7 @@ type Record struct {
 	lastTick   tickState
 	pausedTick time.Time // the latest that fell in a pause which has ended
 	attendedAt time.Time // when an Attend last had the lease's schedule
+	displaced  string    // the schedule and zone that an Attend last replaced
 	trigger    triggerState
 	slotsUsed  int           // one more than the highest slot that was ever granted
 	spent      []spentSecret // newest first

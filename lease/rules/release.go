@@ -81,7 +81,11 @@ func (d *Draft) succeed(tick time.Time) {
 	if !tick.IsZero() {
 		d.lastTick.revoked = false
 	}
-	if next := d.tickAfter(later(d.now, tick)); !next.IsZero() {
+	excused := later(d.now, tick)
+	if d.Previous.Triggered { // it uses up no tick that it was in the way of
+		excused = d.Previous.AcquiredAt
+	}
+	if next := d.tickAfter(excused); !next.IsZero() {
 		d.dueAt = cmp.Or(d.catchUpTick(d.now), next)
 	}
 }

@@ -1,5 +1,13 @@
 package rules
 
+import (
+	"cmp"
+	"time"
+)
+
+// triggerKept is how long a trigger waits for a host. Nobody would expect its run after that.
+const triggerKept = 10 * time.Minute
+
 // Trigger asks for one run of a job that uses no tick. It waits for a run that is
 // under way. A repeat is harmless: see Trigger.repeats.
 type Trigger struct {
@@ -14,6 +22,7 @@ type Trigger struct {
 // triggerState is the latest Trigger.
 type triggerState struct {
 	waiting bool
+	askedAt time.Time
 	epoch   int64 // of the term that last ran one
 }
 
@@ -31,7 +40,7 @@ func (t *Trigger) apply(d *Draft) *Refusal {
 			because(CauseNoHost)
 	default:
 		d.requireCommit()
-		d.trigger.waiting = true
+		d.trigger.waiting, d.trigger.askedAt = true, d.now
 	}
 	return nil
 }
@@ -43,6 +52,17 @@ func (t *Trigger) repeats(d *Draft) bool {
 
 // TriggerWaiting reports whether a Trigger has asked for a run that has yet to begin.
 func (r *Record) TriggerWaiting() bool { return r.trigger.waiting }
+
+// dropStaleTrigger does not count the time for which a run was in the way.
+func (d *Draft) dropStaleTrigger() {
+	if !d.trigger.waiting || d.open() || d.Line != nil && d.Line.Waiting {
+		return
+	}
+	if d.now.Sub(later(later(d.trigger.askedAt, d.AvailableAt), cmp.Or(d.Previous, &Ended{}).EndedAt)) > triggerKept {
+		d.cloneRecord()
+		d.trigger.waiting = false
+	}
+}
 
 func (d *Draft) refuseUntriggered(triggered bool) *Refusal {
 	if triggered && !d.trigger.waiting {

@@ -76,14 +76,16 @@ func TestASecondSignalOrTheEndOfDrainStopsTheJob(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
 			near := s.nearTick(time.Second)
-			daemon := s.start(nil, s.cronRun(near.url, s.crontab(near.schedule, "# lease: job\nSCHEDULE "+untilGo), flags...)...)
+			daemon := s.start(nil, s.cronRun(near.url, s.crontab(near.schedule, "# lease: job\nSCHEDULE trap 'exit 1' TERM; "+untilGo), flags...)...)
 			s.untilLine("began")
 			daemon.signal(syscall.SIGINT)
 			if daemon.untilLogged("draining"); flags == nil {
 				daemon.signal(syscall.SIGTERM)
 			}
 			daemon.wantExit(0)
-			s.wantEnded("g/job", "failed")
+			if ended := s.wantEnded("g/job", "failed"); *ended.ExitCode != 143 {
+				t.Errorf("nothing shows that it was cut short: %+v", ended)
+			}
 		})
 	}
 }
@@ -159,14 +161,17 @@ func TestTriggerRunsAJobOnceWithItsOwnEnvironment(t *testing.T) {
 	file := s.crontab("", "WHO=crontab\n# lease: job --attempts 2 --timezone Asia/Tokyo\n@yearly echo \"$WHO $LEASE_TICK.\"; "+untilGo)
 	hosts := []*process{s.start(nil, s.cronRun(s.url, file)...), s.start(nil, s.cronRun(s.url, file)...)}
 	s.untilDeclared("g/job")
-	for range 2 {
+	trigger := func() {
 		if printed, code := s.command("trigger", "g/job"); code != 0 {
 			t.Fatal(printed)
 		}
-		s.untilLine("began")
 	}
+	trigger()
+	follower := s.start(nil, testbin.Path(t), "logs", "g/job", "--follow", "--url", s.url, "--api-key-file", s.keyFile)
+	follower.untilLogged("crontab .\n")
+	trigger()
 	s.write("go", "")
-	logs, _ := s.command("logs", "g/job", "--follow")
+	follower.wantExit(0)
 	ended := s.wantEnded("g/job", "released")
 	for _, host := range hosts {
 		host.stop()
@@ -175,7 +180,7 @@ func TestTriggerRunsAJobOnceWithItsOwnEnvironment(t *testing.T) {
 		t.Errorf("the lease is %+v", lease)
 	}
 	refusal, code := s.command("trigger", "g/job")
-	if wantAll(t, logs+refusal, "crontab .\n", "No live host"); code != 1 {
+	if wantAll(t, refusal, "No live host"); code != 1 {
 		t.Errorf("with no host, trigger exited %d", code)
 	}
 }

@@ -43,12 +43,15 @@ func (w *world) wantHosts(want string) {
 
 func TestBesideAnOlderFileEachTickRunsOnce(t *testing.T) {
 	for name, c := range map[string]struct{ before, after, want string }{
-		"renamed":     {named("old", "*/2 * * * * job"), named("new", "*/2 * * * * job"), "old:2@2 new:4@4 new:6@6"},
-		"edited":      {"*/2 * * * * old\n", "*/2 * * * * new --flag\n", "old:2@2 new:4@4 new:6@6"},
-		"rescheduled": {named("job", "*/2 * * * * job"), named("job", "*/5 * * * * job"), "job:2@2 job:5@5"},
-		"deleted":     {"*/2 * * * * old\n@yearly other\n", "@yearly other\n", "old:2@2"},
-		"running":     {named("old", "2,4 * * * * sleep 190s"), named("new", "2,4 * * * * sleep 190s"), "old:2@2 new:4@5"},
-		"self-leased": {"*/2 * * * * leasesvc run old -- job\n", "*/2 * * * * leasesvc run new -- job\n", "old:2@2 new:4@4 new:6@6"},
+		"renamed":       {named("old", "*/2 * * * * job"), named("new", "*/2 * * * * job"), "old:2@2 new:4@4 new:6@6"},
+		"edited":        {"*/2 * * * * old\n", "*/2 * * * * new --flag\n", "old:2@2 new:4@4 new:6@6"},
+		"rescheduled":   {named("job", "*/2 * * * * job"), named("job", "*/5 * * * * job"), "job:2@2 job:5@5"},
+		"deleted":       {"*/2 * * * * old\n@yearly other\n", "@yearly other\n", "old:2@2"},
+		"running":       {named("old", "2,4 * * * * sleep 190s"), named("new", "2,4 * * * * sleep 190s"), "old:2@2 new:4@5"},
+		"with attempts": {named("old --attempts 2", "1 * * * * sleep 5m"), named("new --attempts 2", "1 * * * * sleep 5m"), "old:1@1"},
+		"split":         {"2,4 * * * * sleep 190s\n", "2 * * * * sleep 190s\n4 * * * * sleep 190s\n", "sleep:2@2 sleep:4@5"},
+		"merged":        {"4 * * * * sleep 190s\n2 * * * * sleep 190s\n", "2,4 * * * * sleep 190s\n", "sleep:2@2 sleep:4@5"},
+		"self-leased":   {"*/2 * * * * leasesvc run old -- job\n", "*/2 * * * * leasesvc run new -- job\n", "old:2@2 new:4@4 new:6@6"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -116,6 +119,31 @@ func TestAnEditedLineKeepsItsPauseAndItsSettingsThereAndBack(t *testing.T) {
 	})
 }
 
+func TestAnotherProgramInAPausedJobsPlaceRuns(t *testing.T) {
+	inWorld(t, func(w *world) {
+		h := w.start(named("newsletter", "1 0 * * * mailer"), 0)
+		w.until(at("00:00:10"))
+		must(w.admin.Pause(w.Context(), "g/newsletter", leasesvc.PauseOptions{}))
+		h.write(named("backup", "1 0 * * * pg_dump"))
+		w.until(at("00:01:10"))
+		w.wantRan("backup:1@1")
+	})
+}
+
+func TestRestartingTheOnlyHostWithTheNewFileIsNoRollback(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.startOn("old", "UTC", "@yearly old\n", 0)
+		time.Sleep(time.Second)
+		h := w.startOn("new", "UTC", "@monthly new\n", 0)
+		time.Sleep(time.Minute)
+		h.drain()
+		time.Sleep(15 * time.Second)
+		w.startOn("new", "UTC", "@monthly new\n", 0)
+		time.Sleep(time.Minute)
+		w.wantHosts("new:running:true old:running:false")
+	})
+}
+
 func TestARollbackEndsWhenNoLiveHostHasTheCurrentVersion(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.sweep(10 * time.Second)
@@ -129,7 +157,7 @@ func TestARollbackEndsWhenNoLiveHostHasTheCurrentVersion(t *testing.T) {
 		w.until(at("00:02:59"))
 		b.drain()
 		w.startOn("b", "UTC", v1, 0)
-		w.until(at("00:03:30"))
+		w.until(at("00:03:40"))
 		w.wantHosts("a:running:true b:running:true")
 		w.startOn("c", "UTC", v2, 0) // a pod that was left behind
 		w.until(at("00:04:30"))

@@ -245,3 +245,28 @@ func TestATriggerRunsOnceAfterTheRunUnderWayAndUsesNoTick(t *testing.T) {
 		}
 	})
 }
+
+func TestATickThatATriggerKeptFromRunningIsOverdue(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.sweep(10 * time.Second)
+		w.start(named("job --catch-up 0", "1 0 * * * sleep 30s"), 0)
+		w.until(at("00:00:45"))
+		must(w.admin.Trigger(w.Context(), "g/job", 0))
+		w.until(at("00:04:00"))
+		w.wantAlerts("g/job overdue")
+	})
+}
+
+func TestATriggerThatNoHostTakesDoesNotRunHoursLater(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.until(at("00:00:01"))
+		h := w.start("# lease: job\n@yearly job\n", 0)
+		w.until(at("00:00:05"))
+		h.kill()
+		must(w.admin.Trigger(w.Context(), "g/job", 0))
+		w.until(at("09:00:00"))
+		w.start("# lease: job\n@yearly job\n", 0)
+		w.until(at("09:01:00"))
+		w.wantRan("")
+	})
+}

@@ -227,9 +227,9 @@ func parseIn(zone, content string) (*crontab.File, error) {
 	return crontab.Parse(content, crontab.Options{Group: "g", HostZone: func() (string, error) { return zone, nil }, ParseRun: parseRun})
 }
 
-// parseRun knows only a line that calls `run` with a name and no flags.
+// parseRun knows only --attempts, and a line that calls `run` with a name and no flags.
 func parseRun(words []string) (crontab.RunLine, error) {
-	return crontab.RunLine{Args: slices.DeleteFunc(slices.Clone(words), func(w string) bool { return w == "--" }), Given: func(string) bool { return false }}, nil
+	return crontab.RunLine{Args: slices.DeleteFunc(slices.Clone(words), func(w string) bool { return w[0] == '-' || w == "2" }), Given: func(string) bool { return false }}, nil
 }
 
 // stop sends two signals, and waits.
@@ -329,6 +329,9 @@ func (h *host) Launch(ctx context.Context, start Start) {
 	options := leasesvc.Options{
 		Holder: h.name, Tick: start.Tick, Triggered: start.Triggered, Line: start.Job.Digest(), RetryFor: start.RetryFor,
 		TTL: rules.RunTTL(start.Job.Schedule, time.Now()), RenewEvery: rules.RunRenewEvery,
+	}
+	if slices.Contains(start.Job.Flags, "--attempts") {
+		options.Attempts, options.AwaitAttempt = 2, true
 	}
 	if start.OnSchedule() {
 		options.Schedule = start.Job.Schedule.String()

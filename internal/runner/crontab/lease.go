@@ -116,7 +116,7 @@ func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) er
 		job.Settings = comment.Settings
 		job.setFlags(comment.flags, comment.run)
 		if n := len(command.Stmts); n > 0 && command.Stmts[n-1].Background {
-			p.warn("the command ends in &, and what a job leaves running is stopped when its lease ends; remove the &")
+			p.warn("the command ends in &, so its exit code is lost, and a failure counts as a success; remove the &")
 		}
 	}
 	name := comment.name
@@ -127,17 +127,21 @@ func (p *parser) chooseLease(job *Job, command script, comment *leaseComment) er
 	return checkName(job.Name)
 }
 
-// warnOfLocks is needed because a lock's name is taken as it is, while the job's gets the group before it.
-func (p *parser) warnOfLocks(job *Job) {
+// checkLock is needed because a lock's name is taken as it is, while the job's gets the group before it.
+func (p *parser) checkLock(job *Job) error {
 	for i, flag := range job.Flags {
 		name, isLock := strings.CutPrefix(flag, "--lock=")
 		if flag == "--lock" && i+1 < len(job.Flags) {
 			name, isLock = job.Flags[i+1], true
 		}
+		if isLock && name == job.Name {
+			return errors.New("--lock names the job's own lease, which it holds already")
+		}
 		if prefix := p.leaseName(""); isLock && !strings.HasPrefix(name, prefix) {
 			p.warn("--lock takes a lease's whole name, and this one does not begin with %s, so a key for that prefix alone cannot take it", prefix)
 		}
 	}
+	return nil
 }
 
 func (p *parser) leaseName(name string) string { return p.options.Group + "/" + name }

@@ -179,8 +179,7 @@ func (p *parser) parseJob(line string, comment *leaseComment) error {
 	if err := p.checkCommand(job, script); err != nil {
 		return err
 	}
-	p.warnOfLocks(job)
-	if err := p.chooseZone(job); err != nil {
+	if err := cmp.Or(p.checkLock(job), p.chooseZone(job)); err != nil {
 		return err
 	}
 	if first, taken := p.lineOfName[job.Name]; taken {

@@ -27,21 +27,31 @@ func (j *job) conclude(held tenure, result supervise.Result, stoppedBy error) (E
 	case signalled && j.stepsDown(got, code) && held.lost() == nil:
 		return Ending{Code: code}, leasesvc.Result{Succeeded: true, Note: got.Error()}
 	case signalled: // work that was cut short is no success, however it exits
-		return Ending{Code: code}, leasesvc.Result{ExitCode: cmp.Or(code, got.Code()), Note: got.Error()}
+		return Ending{Code: code}, stopped(code, got.Code(), got.Error())
 	case errors.Is(stoppedBy, errMaxRuntime):
 		return Ending{ExitTimedOut, fmt.Errorf("the command was %w, after %v", errMaxRuntime, j.MaxRuntime)},
 			leasesvc.Result{ExitCode: ExitTimedOut, Note: errMaxRuntime.Error()}
 	case isUnwell:
 		return Ending{ExitUnwell, fmt.Errorf("the command was %w", unwell)}, leasesvc.Result{ExitCode: ExitUnwell, Note: unwell.note()}
 	case stoppedBy != nil, result.Killed, result.CutShort && !result.Outlived:
-		return Ending{ExitLost, errDeadline},
-			leasesvc.Result{ExitCode: cmp.Or(code, ExitLost), Note: "stopped because the lease was lost"}
+		return Ending{ExitLost, errDeadline}, stopped(code, ExitLost, "stopped because the lease was lost")
 	case result.CutShort:
 		return Ending{code, errCutShort}, leasesvc.Result{ExitCode: cmp.Or(code, 1), Note: errCutShort.Error()}
 	case result.Outlived: // often just an agent or a shared connection, so the exit code stands
 		return Ending{code, errOutlived}, leasesvc.Result{ExitCode: code, Note: errOutlived.Error()}
 	}
 	return Ending{Code: code}, leasesvc.Result{ExitCode: code}
+}
+
+// stopped records an exit code that says so, even if the command chose an ordinary one. Alerts go by that.
+func stopped(code, instead int, why string) leasesvc.Result {
+	switch {
+	case code > 128:
+		return leasesvc.Result{ExitCode: code, Note: why}
+	case code != 0:
+		why += fmt.Sprint("; the command exited ", code)
+	}
+	return leasesvc.Result{ExitCode: instead, Note: why}
 }
 
 // stepsDown reports whether a signal has ended a leader as leaders are meant to end.

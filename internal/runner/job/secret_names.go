@@ -7,9 +7,11 @@ import (
 
 var (
 	// secretWords mark a name in which they stand as a word.
-	secretWords = strings.Fields("KEY KEYS PASS PWD PW CREDS SECRETS WEBHOOK SSHPASS")
+	secretWords = strings.Fields("KEY KEYS PWD PW CREDS SECRETS WEBHOOK")
 	// secretEndings also mark it at the end of a longer word, as in PGPASSWORD.
-	secretEndings = strings.Fields("PASSWORD PASSWD PASSPHRASE SECRET TOKEN CREDENTIAL CREDENTIALS APIKEY ACCESSKEY SECRETKEY PRIVATEKEY AUTHKEY")
+	secretEndings = strings.Fields("PASS PASSWORD PASSWD PASSPHRASE SECRET TOKEN CREDENTIAL CREDENTIALS APIKEY ACCESSKEY SECRETKEY PRIVATEKEY AUTHKEY")
+	// otherWords only happen to end so.
+	otherWords = strings.Fields("BYPASS COMPASS")
 	// aboutASecret are last words that make a name tell of a secret, and not hold it.
 	aboutASecret = strings.Fields("FILE PATH DIR SOCK NAME USER USERNAME HOST TYPE TTL LENGTH")
 	// openKeys come before a KEY that is no secret.
@@ -28,7 +30,7 @@ func namesASecret(name string) bool {
 	var last string
 	for word := range strings.FieldsFuncSeq(strings.ToUpper(name), func(r rune) bool { return r < 'A' || r > 'Z' }) {
 		marked = marked || slices.Contains(secretWords, word) && !slices.Contains(openKeys, last) ||
-			slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
+			!slices.Contains(otherWords, word) && slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
 		last = word
 	}
 	return marked && !slices.Contains(aboutASecret, last)

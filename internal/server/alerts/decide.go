@@ -324,10 +324,11 @@ func (m memory) isKnownTo(t Target) bool { return m.Alert != "" && t.ID <= m.Tol
 func succeeded(t *rules.Ended) bool { return t.Outcome == rules.Released && t.ExitCode == 0 }
 
 // cutShort reports whether a job's run was ended from outside: its host fell silent, or its exit code is
-// that of a signal, a lost lease or a time limit. It may have left work half done, so nothing excuses it.
+// that of a signal, a health check, a lost lease or a time limit.
+// It may have left work half done, so nothing excuses it.
 func cutShort(t *rules.Ended) bool {
-	const lost, timedOut, firstSignal, lastSignal = 76, 124, 129, 192
-	stopped := t.ExitCode == lost || t.ExitCode == timedOut || firstSignal <= t.ExitCode && t.ExitCode <= lastSignal
+	const unwell, lost, timedOut, firstSignal, lastSignal = 70, 76, 124, 129, 192
+	stopped := t.ExitCode == unwell || t.ExitCode == lost || t.ExitCode == timedOut || firstSignal <= t.ExitCode && t.ExitCode <= lastSignal
 	return (!t.Tick.IsZero() || t.Triggered) && (t.Outcome == rules.Expired || t.Outcome == rules.Failed && stopped)
 }
 
