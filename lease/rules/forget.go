@@ -41,7 +41,7 @@ func (Forget) apply(d *Draft) *Refusal {
 func (d *Draft) forget() {
 	d.Hidden, d.Previous, d.LastSuccessAt = true, nil, time.Time{}
 	d.Checkpoint, d.Done, d.Handover = "", false, nil
-	d.Line, d.Fleet, d.once = nil, nil, onceState{}
+	d.Line, d.Fleet, d.trigger.waiting, d.once = nil, nil, false, onceState{}
 	d.dropExpectation()
 	d.write.History, d.write.DropHistory = nil, true
 }
