@@ -17,10 +17,10 @@ func TestAScheduledRunGetsATTLThatRidesOutAnOutage(t *testing.T) {
 		flags []string
 		ttl   time.Duration
 	}{
-		"nightly":      {nightly, 205 * time.Second},
-		"each-minute":  {[]string{"--schedule=* * * * *"}, 115 * time.Second},
-		"short-gap":    {[]string{closeTicks, "--timezone=UTC", "--tick=2020-01-01T03:00:00Z"}, 115 * time.Second},
-		"long-gap":     {[]string{closeTicks, "--timezone=UTC", "--tick=2020-01-01T03:01:00Z"}, 205 * time.Second},
+		"nightly":      {nightly, 195 * time.Second},
+		"each-minute":  {[]string{"--schedule=* * * * *"}, 105 * time.Second},
+		"short-gap":    {[]string{closeTicks, "--timezone=UTC", "--tick=2020-01-01T03:00:00Z"}, 105 * time.Second},
+		"long-gap":     {[]string{closeTicks, "--timezone=UTC", "--tick=2020-01-01T03:01:00Z"}, 195 * time.Second},
 		"slow-confirm": {[]string{"--schedule=@daily", "--confirm-within=5m"}, 5 * time.Minute},
 		"chosen":       {[]string{"--schedule=@daily", "--ttl=30"}, 30 * time.Second},
 		"unscheduled":  {[]string{"--tick=2020-01-01T03:00:00Z"}, 30 * time.Second},

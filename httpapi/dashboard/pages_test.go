@@ -55,7 +55,7 @@ func TestOverdueAndFailedJobsComeFirstFromAnyPage(t *testing.T) {
 
 	first := s.request("GET", "/ui", "").body
 	troubled, others := listed(first)
-	if want := []string{"z-overdue", "a-failed", "z-failed"}; !slices.Equal(troubled, want) {
+	if want := []string{"z-overdue", "z-running", "a-failed", "z-failed"}; !slices.Equal(troubled, want) {
 		t.Errorf("the first table has %v, want %v", troubled, want)
 	}
 	next := nextLink.FindStringSubmatch(first)

@@ -64,6 +64,7 @@ func (r *row) Badges() []string {
 	}
 	add("unreadable", r.Unreadable())
 	add("future", r.Trouble() == rules.TroubleFuture)
+	add("crontab", r.Trouble() == rules.TroubleCrontab)
 	add("overdue", r.Overdue())
 	add("failed", r.Failed())
 	add(string(r.State()), r.Running())

@@ -273,8 +273,8 @@ func scansPage(s *subject) {
 		{lease.Scan{To: "ÿ", Live: new(false), Limit: 100}, []string{"lapsed"}},
 		{lease.Scan{From: "j", To: "ÿ", Live: new(true), Limit: 100}, []string{"job", "é"}},
 		{lease.Scan{To: "ÿ", Subset: lease.Scheduled, Limit: 100}, []string{"job"}},
-		{lease.Scan{To: "ÿ", Subset: lease.Troubled, Limit: 100}, []string{"failed"}},
-		{lease.Scan{To: "ÿ", Subset: lease.Troubled | lease.Scheduled, Limit: 100}, nil},
+		{lease.Scan{To: "ÿ", Subset: lease.Troubled, Limit: 100}, []string{"failed", "job"}}, // a run may come to block a tick,
+		{lease.Scan{To: "ÿ", Subset: lease.Troubled | lease.Scheduled, Limit: 100}, []string{"job"}},
 	} {
 		c.scan.From, c.scan.To = s.prefix+c.scan.From, s.prefix+c.scan.To
 		page, err := s.store.Scan(s.Context(), c.scan)
