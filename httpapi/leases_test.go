@@ -312,7 +312,7 @@ func TestOnceRefusesANameWhoseIDIsMissing(t *testing.T) {
 
 func TestAResultIsOnlyInADoneRefusalAndAReadKeySeesNoCheckpoint(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSite(t, withKeys)
 	worker, reader := s.addKey("worker", keys.Campaign), s.addKey("reader", keys.Read)
 	s.do("POST /leases/e/acquire", "once=true&fingerprint=f1&secret="+secret, worker).is(200, `"once":true`, `"fingerprint":"f1"`)
 	release := func(fields string) reply { return s.do("POST /leases/e/release", "secret="+secret+fields, worker) }

@@ -29,7 +29,11 @@ func TestTheClientImportsOnlyTheStandardLibrary(t *testing.T) {
 	if len(imports) == 0 {
 		t.Fatal("found no imports at all")
 	}
-	for _, path := range imports {
+	const own = "internal/stored"
+	for _, path := range append(imports, must(everything.ImportDir(own, 0)).Imports...) {
+		if strings.HasSuffix(path, "/clients/go/"+own) {
+			continue
+		}
 		if root, _, _ := strings.Cut(path, "/"); strings.Contains(root, ".") || root == "C" {
 			t.Errorf("imports %s", path)
 		}

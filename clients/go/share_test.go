@@ -387,6 +387,17 @@ func TestMembersMayDisagreeOnTheNumberOfSlots(t *testing.T) {
 	})
 }
 
+func TestMembersYieldToAWriterAndComeBack(t *testing.T) {
+	inGroup(t, 4, func(g *group) {
+		m := []*sharer{g.join(&sharer{}), g.join(&sharer{})}
+		g.want(settling, m, 4, 2, 2)
+		writer := must(g.direct.Acquire(g.Context(), "orders", leasesvc.Options{Wait: settling}))
+		g.want(2*settling, m, 0, 0, 0)
+		g.release(writer)
+		g.want(settling, m, 4, 2, 2)
+	})
+}
+
 func TestNoSlotIsGivenUpDuringAPause(t *testing.T) {
 	inGroup(t, 4, func(g *group) {
 		m := []*sharer{g.join(&sharer{})}

@@ -214,7 +214,7 @@ func TestAPageShowsSlotsCheckpointsSuccessorsAndDone(t *testing.T) {
 	secret := s.acquire(rules.Acquire{Name: "event", Holder: "h", Once: true})
 	_, err = s.service.Release(t.Context(), rules.Release{Name: "event", Secret: secret, Checkpoint: new("<b>42</b>")})
 	must(t, err)
-	s.visit("GET", "/ui/leases/event", "").says(t, 200, "event done", "was to run once", "Retained 7d", "Result <b>42</b>")
+	s.visit("GET", "/ui/leases/event", "").says(t, 200, "event done", "was to run once", "Retained 7d", "Checkpoint <b>42</b>")
 
 	s.acquire(rules.Acquire{Name: "leader", Holder: "old"})
 	s.enqueue("leader", "new")

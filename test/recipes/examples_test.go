@@ -2,10 +2,11 @@ package recipes
 
 import (
 	"context"
-	"errors"
+	"database/sql"
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/clients/go/fence"
 )
 
 // The bodies of these functions are the page's Go examples.
@@ -42,15 +43,29 @@ func spread(ctx context.Context, client *leasesvc.Client, consume func(ctx conte
 	})
 }
 
-func deliver(ctx context.Context, client *leasesvc.Client, id string, handle func(context.Context, string) error) error {
-	options := leasesvc.Options{Once: true, Retain: 72 * time.Hour, Wait: time.Minute}
-	err := client.Do(ctx, "event/"+id, options, func(ctx context.Context, _ *leasesvc.Term) error {
+func deliver(ctx context.Context, client *leasesvc.Client, id string, handle func(context.Context, string) (string, error)) (string, error) {
+	options := leasesvc.Options{Retain: 72 * time.Hour, Wait: time.Minute}
+	return leasesvc.Once(ctx, client, "event", id, options, func(ctx context.Context, _ *leasesvc.Term) (string, error) {
 		return handle(ctx, id)
 	})
-	if errors.Is(err, leasesvc.ErrDone) {
-		return nil // an earlier delivery succeeded
-	}
-	return err // if it is not nil, have the event delivered again
+}
+
+func order(ctx context.Context, client *leasesvc.Client, db *sql.DB, id string) (int64, error) {
+	return leasesvc.Once(ctx, client, "order", id, leasesvc.Options{}, func(ctx context.Context, term *leasesvc.Term) (int64, error) {
+		return fence.Finish(ctx, db, term, nil, func(tx *sql.Tx) (number int64, err error) {
+			err = tx.QueryRowContext(ctx, "INSERT INTO orders (event) VALUES ($1) RETURNING number", id).Scan(&number)
+			return number, err
+		})
+	})
+}
+
+func transfer(ctx context.Context, client *leasesvc.Client, from, to string, move func(context.Context) error) error {
+	options := leasesvc.Options{Wait: leasesvc.Forever}
+	return client.Do(ctx, "account/"+min(from, to), options, func(ctx context.Context, _ *leasesvc.Term) error {
+		return client.Do(ctx, "account/"+max(from, to), options, func(ctx context.Context, _ *leasesvc.Term) error {
+			return move(ctx) // ctx ends if either lease is lost
+		})
+	})
 }
 
 func schedule(ctx context.Context, client *leasesvc.Client, report func(context.Context, time.Time) error) error {

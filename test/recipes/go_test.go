@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"os"
 	"regexp"
@@ -12,8 +13,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
+
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/clients/go/fence"
 	"github.com/leasesvc/leasesvc/clients/go/leasesvctest"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 func read(t *testing.T, path string) string {
@@ -39,8 +44,8 @@ func examples(t *testing.T, language string, want int) (blocks []string) {
 
 func TestThePageShowsTheCodeThatIsRun(t *testing.T) {
 	source := strings.ReplaceAll(read(t, "examples_test.go"), "\n\t", "\n")
-	for _, example := range examples(t, "go", 5) {
-		if !strings.Contains(source, " error {\n"+example+"}\n") {
+	for _, example := range examples(t, "go", 7) {
+		if !strings.Contains(source, " {\n"+example+"}\n") {
 			t.Errorf("no function in examples_test.go has the body\n%s", example)
 		}
 	}
@@ -110,17 +115,17 @@ func TestAnEventIsHandledUntilThatSucceeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := leasesvctest.NewLocal(t)
 		var calls, failures atomic.Int64
-		handle := func(context.Context, string) error {
+		handle := func(context.Context, string) (string, error) {
 			time.Sleep(time.Second)
 			if calls.Add(1) == 1 {
-				return errors.New("no disk")
+				return "", errors.New("no disk")
 			}
-			return nil
+			return "receipt", nil
 		}
 		var deliveries sync.WaitGroup
 		for range 4 {
 			deliveries.Go(func() {
-				if deliver(t.Context(), server.Client(), "17", handle) != nil {
+				if receipt, _ := deliver(t.Context(), server.Client(), "17", handle); receipt != "receipt" {
 					failures.Add(1)
 				}
 			})
@@ -138,6 +143,7 @@ func TestAnEventIsHandledUntilThatSucceeds(t *testing.T) {
 func TestAJobRunsOnOneReplicaWithASecondAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := leasesvctest.NewLocal(t)
+		time.Sleep(time.Second) // or midnight would be the first tick
 		ctx, cancel := context.WithTimeout(t.Context(), 11*time.Minute)
 		defer cancel()
 		var mu sync.Mutex
@@ -163,4 +169,43 @@ func TestAJobRunsOnOneReplicaWithASecondAttempt(t *testing.T) {
 			t.Errorf("ran for %s", got)
 		}
 	})
+}
+
+func TestTransfersInBothDirectionsNeitherOverlapNorDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := leasesvctest.NewLocal(t)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var inside atomic.Int64
+		var callers sync.WaitGroup
+		for i := range 9 {
+			from, to := "abc"[i%3:][:1], "bca"[i%3:][:1]
+			callers.Go(func() {
+				err := transfer(ctx, server.Client(), from, to, func(context.Context) error {
+					defer inside.Add(-1)
+					if inside.Add(1) > 1 {
+						return errors.New("two transfers share an account")
+					}
+					time.Sleep(time.Second)
+					return nil
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestAnOrderIsWrittenOnceThoughTheServiceForgetsIt(t *testing.T) {
+	url, client := testdb.URL(t), leasesvctest.NewServer(t).Client()
+	testdb.Exec(t, url, fence.SQL(), "CREATE TABLE orders (number bigserial, event text)")
+	db, _ := sql.Open("pgx", url)
+	defer db.Close()
+	for range 2 {
+		if number, err := order(t.Context(), client, db, "17"); number != 1 || err != nil || client.Forget(t.Context(), "order/17") != nil {
+			t.Errorf("got %d, %v", number, err)
+		}
+	}
 }

@@ -1,0 +1,56 @@
+package leasesvc_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+)
+
+func returning[T any](value T) func(context.Context, *leasesvc.Term) (T, error) {
+	return func(context.Context, *leasesvc.Term) (T, error) { return value, nil }
+}
+
+func TestOnceStoresTheLargestValueAndNamesTheSizeOfALargerOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		largest := strings.Repeat("<é\x7f", 4095) + ".."
+		for _, offered := range []string{largest, "another"} {
+			if got, err := leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, returning(offered)); got != largest || err != nil {
+				w.Errorf("got %d bytes, %v", len(got), err)
+			}
+		}
+		_, err := leasesvc.Once(w.Context(), w.direct, "event", "2", leasesvc.Options{}, returning(largest+"."))
+		wantText(w.T, err, "16385 bytes")
+		_, err = leasesvc.Once(w.Context(), w.direct, "event", "2", leasesvc.Options{}, returning(""))
+		wantErr(w, err, leasesvc.ErrDone)
+		_, err = leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, returning(0))
+		wantText(w.T, err, "is no int")
+	})
+}
+
+func TestOnceReturnsTheValueOfWorkThatItCouldNotRecord(t *testing.T) {
+	inWorld(t, func(w *world) {
+		client, _ := w.client(when(on("release"), reset))
+		var heard errorLog
+		got, err := leasesvc.Once(w.Context(), client, "event", "1", leasesvc.Options{OnError: heard.add}, returning(7))
+		if got != 7 || err != nil || len(heard.matching("was not released")) != 1 {
+			w.Errorf("got %d, %v, and heard %v", got, err, heard.matching(""))
+		}
+	})
+}
+
+func TestOnceRecordsWorkThatOutlastedAnOutageAndItsTerm(t *testing.T) {
+	inWorld(t, func(w *world) {
+		client, _ := w.client(when(w.during(time.Second, time.Minute), reset))
+		quiet := leasesvc.Options{OnError: func(error) {}}
+		first, err := leasesvc.Once(w.Context(), client, "event", "1", quiet, func(context.Context, *leasesvc.Term) (int, error) {
+			time.Sleep(2 * time.Minute)
+			return 7, nil
+		})
+		if second := must(leasesvc.Once(w.Context(), w.direct, "event", "1", quiet, returning(8))); first != 7 || err != nil || second != 7 {
+			w.Errorf("got %d, %v, and then %d", first, err, second)
+		}
+	})
+}
