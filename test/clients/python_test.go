@@ -3,10 +3,13 @@
 package clients
 
 import (
+	"encoding/json"
 	"os"
-	"strings"
+	"regexp"
 	"sync"
 	"testing"
+
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 var (
@@ -22,7 +25,8 @@ var pythonProject = sync.OnceValue(func() string {
 
 	check(os.CopyFS(dir+"/tests", os.DirFS(source+"/tests")))
 	write(dir+"/scheduled.py", examples("serverless.md", "python")[0])
-	write(dir+"/first.py", "import os\n"+strings.Replace(examples("python.md", "python")[0], localServer, `os.environ["LEASESVC_URL"]`, 1))
+	write(dir+"/first.py", examples("python.md", "python")[0])
+	write(dir+"/recipes.json", string(must(json.Marshal(examples("recipes-python.md", "python")))))
 	return dir
 })
 
@@ -36,21 +40,42 @@ func TestTheFirstExampleInPythonHoldsALease(t *testing.T) {
 }
 
 func TestTheScheduledLambdaSendsEachTicksReportsOnce(t *testing.T) {
-	expectOutput(t, pythonProject, "python invoke.py", `^TimeoutError
-report for ada under epoch 2
+	expectOutput(t, pythonProject, "python invoke.py", `^ConnectionError
+sending under epoch 2
 HeldError
-report for bob under epoch 2
-sent
-skipped: succeeded
-report for ada under epoch 3
-HeldError
-report for bob under epoch 3
-sent
+2 sent
+2 sent
+sending under epoch 1
+1 sent
 $`)
 }
 
 func TestThePythonClientPassesItsOwnTests(t *testing.T) {
-	expectOutput(t, pythonProject, "python -W error -m unittest discover -s tests", `Ran [1-9]\d* tests`)
+	t.Parallel()
+	passesUnittest(t, "python", "discover -s tests")
+}
+
+// Cancellation and exception groups differ in the later Python that gevent is installed for.
+func TestALaterPythonPassesTheClientsTests(t *testing.T) {
+	needPlatforms(t)
+	t.Parallel()
+	geventProject()
+	passesUnittest(t, "gevent", "discover -s tests")
+}
+
+func TestThePythonRecipesWork(t *testing.T) {
+	t.Parallel()
+	passesUnittest(t, "python", "recipes")
+}
+
+// passesUnittest gives the tests a server, its binary, and a database with the fence.
+func passesUnittest(t *testing.T, tool, arguments string) {
+	cmd := command(pythonProject(), "timeout 5m "+root+"/scripts/tool "+tool+" -W error -m unittest "+arguments)
+	cmd.Env = append(cmd.Env, "LEASESVC_API_KEY=", "LEASESVC_API_KEY_FILE=", "EFFECTS_URL="+effectsDatabase(t),
+		"LEASESVC_URL="+testbin.Serve(t, "sqlite:"+t.TempDir()+"/db").URL, "SERVER_BINARY="+testbin.Path(t))
+	if out, err := cmd.CombinedOutput(); err != nil || !regexp.MustCompile(`Ran [1-9]\d* tests`).Match(out) {
+		t.Errorf("unittest %s: %v\n%s", arguments, err, out)
+	}
 }
 
 func TestPythonPlaysEveryScenarioUnderGevent(t *testing.T) {

@@ -20,12 +20,17 @@ def problem(status, code):
     return Response(status, message_from_string("Content-Type: application/problem+json"), body.encode())
 
 
+def reply(body):
+    return Response(200, message_from_string(""), json.dumps(body).encode())
+
+
 class Scene(unittest.TestCase):
     def setUp(self):
         self.client, self.name = leasesvc.Client([URL]), self.id()
         self.sent = []  # each request's route, fields and key
         self.answers = {}  # for a route, replies to give in place of the server's
         self.delays = {}  # for a route, how far the clock moves while its reply is on the way
+        self.replace_answer = lambda route: None  # is called as each reply arrives
         self.skew = 0  # moves the wall clock and no timer, as a suspended machine does
         real_send, real_time = Connections.send, time.time
 
@@ -36,7 +41,7 @@ class Scene(unittest.TestCase):
             answers = self.answers.get(route)
             response = answers.pop(0) if answers else real_send(connections, stop, request, key, timeout)
             self.skew += self.delays.get(route, 0)
-            return response
+            return self.replace_answer(route) or response
 
         for patch in (
             mock.patch.object(Connections, "send", send),

@@ -1,4 +1,8 @@
+import json
 import math
+import os
+import pprint
+import tempfile
 from datetime import datetime, timedelta
 from unittest import mock
 
@@ -65,6 +69,29 @@ class Calls(Scene):
         first, second = self.client.batch([{"op": "acquire", "name": self.name, "ttl": 5}] * 2)
         self.assertEqual((first["ttl_ms"], type(second)), (5000, leasesvc.HeldError))
 
+    def test_a_grant_prints_without_its_secret(self):
+        grant = self.client.acquire(self.name)
+        renewal = {"op": "renew", "name": self.name, "secret": grant.secret}
+        for each in grant, self.client.renew(self.name, grant["secret"]), *self.client.batch([renewal]):
+            self.assertNotIn(grant.secret, f"{each} {each!r} {pprint.pformat(each)} {dict(each)} {each.items()}")
+            self.assertEqual([each.secret, json.loads(json.dumps(each))["secret"]], [self.sent[0][1]["secret"]] * 2)
+
+    def test_the_environment_gives_the_servers_and_only_their_key(self):
+        self.answers["sweep"] = [problem(403, "forbidden")] * 3
+        with tempfile.NamedTemporaryFile("w", buffering=1) as file:
+            file.write("filed\n")
+            for key_file, urls in ("", None), (file.name, None), (file.name, [URL]):
+                settings = {
+                    "LEASESVC_URL": f"{URL}, {URL}",
+                    "LEASESVC_API_KEY": "plain",
+                    "LEASESVC_API_KEY_FILE": key_file,
+                }
+                with mock.patch.dict(os.environ, settings):
+                    self.assertRaises(LeaseError, leasesvc.Client(urls).sweep)
+        self.assertEqual([key for _, _, key in self.sent], ["plain", "filed", ""])
+        with mock.patch.dict(os.environ, LEASESVC_URL=""):
+            self.assertRaisesRegex(LeaseError, "LEASESVC_URL is not set", leasesvc.Client)
+
     def test_a_forced_revoke_can_be_repeated(self):
         self.client.acquire(self.name)
         for _ in range(2):
@@ -78,10 +105,12 @@ class Calls(Scene):
     def test_bad_input_is_refused_before_anything_is_sent(self):
         bad = [("ttl", 30000), ("ttl", True), ("wait", -1), ("wait", math.nan), ("retain", "a week")]
         bad += [("tick", datetime(2026, 1, 1)), ("value", "x" * 200_000), ("confirm_within", 60), ("secret", "s" * 16)]
+        bad += [("tick", None), ("tick", ""), ("schedule", None), ("once", None)]
         for field, value in bad:
             with self.assertRaises(LeaseError) as raised, self.lease(**{field: value}):
                 self.fail("it ran")
             self.assertEqual(raised.exception.field, field)
+        self.assertRaisesRegex(LeaseError, "tick", self.client.batch, [{"op": "acquire", "name": "a", "tick": None}])
         self.assertRaisesRegex(LeaseError, "name", self.client.get, "..")
         for urls in URL, [], ["localhost:8080"]:
             self.assertRaisesRegex(LeaseError, "urls", leasesvc.Client, urls)

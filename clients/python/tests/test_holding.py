@@ -1,15 +1,20 @@
 import asyncio
 import itertools
 import os
+import signal
 import sys
 import threading
+import time
 import warnings
 from unittest import mock
 
 import leasesvc
 from leasesvc import LeaseError, LostError
+from leasesvc._call import Call
 from leasesvc._http import Connections
-from leasesvc._timing import renewal_pace
+from leasesvc._task import Stop
+from leasesvc._timing import Pace, renewal_pace
+from leasesvc._wire import renewal
 from support import Scene, problem
 
 
@@ -144,6 +149,72 @@ class Plain(Scene):
                 sys.exit(code)
             self.assertEqual(self.ended()["outcome"], outcome)
 
+    def test_an_exit_from_a_signal_handler_is_no_success(self):
+        def stays(number, frame):
+            del number, frame
+            sys.exit(0)
+
+        def removes_itself(*_):
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            sys.exit()
+
+        self.addCleanup(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        for handler in stays, removes_itself:
+            signal.signal(signal.SIGTERM, handler)
+            with self.assertRaises(SystemExit), self.lease(once=True):
+                signal.raise_signal(signal.SIGTERM)
+            self.assertEqual(self.ended()["outcome"], "failed")
+
+    def test_a_number_is_saved_as_text_and_another_type_is_refused_as_such(self):
+        with self.lease() as term:
+            term.save(41)
+            self.assertEqual(term.checkpoint, "41")
+            self.assertRaisesRegex(LeaseError, "checkpoint must be text, not dict", term.save, {})
+            term.set_result(checkpoint=42)
+        self.assertEqual(self.client.get(self.name)["checkpoint"], "42")
+
+    def test_an_answer_that_is_older_than_the_latest_adds_no_time(self):
+        with self.lease(ttl="1h") as term:
+            real_send = Connections.send
+
+            def send(*request):
+                Connections.send = real_send
+                response = real_send(*request)
+                self.skew += 500
+                term.publish("newer")
+                return response
+
+            Connections.send = send
+            term.save("older")
+            self.assertGreater(term.remaining(), 3300)
+
+    def test_an_answer_that_is_older_than_the_latest_puts_off_no_try(self):
+        """The second try is answered, and then the first. The third is never answered, so a fourth follows."""
+        grant, real_send, tries, heard = self.client.acquire(self.name), Connections.send, itertools.count(), []
+        third_sent, second_heard = threading.Event(), threading.Event()
+
+        def send(connections, stop, request, *rest):
+            number = next(tries) if request.route.path.endswith("/renew") else None
+            if number == 2:
+                third_sent.set()
+                stop.sleep(60)
+            elif number in (0, 1):
+                (second_heard, third_sent)[number].wait(60)
+                time.sleep(0 if number else 1.5)
+            return real_send(connections, stop, request, *rest)
+
+        def early(_):
+            heard.append(time.monotonic())
+            second_heard.set()
+
+        call = Call(
+            self.client._transport, renewal(self.name, grant.secret, {}), pace=Pace(3, 0.5), on_early_answer=early
+        )
+        with mock.patch.object(Connections, "send", send):
+            last = call.run(Stop())
+        self.assertEqual(len(heard), 1)
+        self.assertLess(last.sent.steady - heard[0], 4.4)
+
     def test_work_that_has_succeeded_stays_so_after_an_error(self):
         with self.assertRaises(KeyError), self.lease(once=True) as term:
             term.set_result(succeeded=True, checkpoint="42")
@@ -225,6 +296,9 @@ class Decorator(Scene):
 
         self.assertEqual([plain(10), plain(add=20), asyncio.run(coroutine())], [11, 22, 3])
         self.assertRaises(LookupError, leasesvc.current_term)
+
+    def test_a_name_that_looks_like_a_template_is_refused(self):
+        self.assertRaisesRegex(LeaseError, "not filled in", self.client.lease("acct/{id}"), lambda id: None)
 
     def test_work_that_would_run_after_the_release_is_refused(self):
         self.assertRaises(TypeError, self.lease(), lambda: (yield))

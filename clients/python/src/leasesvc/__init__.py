@@ -1,7 +1,16 @@
 """Locks, leader election and run-once jobs, through a leasesvc server."""
 
 from ._client import Client
-from ._errors import DoneError, HeldError, LeaseError, LostError, TickTakenError, UnavailableError, UnreleasedError
+from ._errors import (
+    DoneError,
+    HeldError,
+    LeaseError,
+    LostError,
+    NestedError,
+    TickTakenError,
+    UnavailableError,
+    UnreleasedError,
+)
 from ._hold import Hold, current_term
 from ._term import Term
 from ._types import Duration, EndedTerm, Grant, Lease, Options, Output, Page
@@ -17,6 +26,7 @@ __all__ = [
     "Lease",
     "LeaseError",
     "LostError",
+    "NestedError",
     "Options",
     "Output",
     "Page",

@@ -1,5 +1,6 @@
 """One caller's effort to get a lease, across any number of requests."""
 
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -20,7 +21,10 @@ _START_TRIES = 3
 
 
 class Acquisition:
-    def __init__(self, transport: Transport, name: str, options: Options) -> None:
+    def __init__(self, transport: Transport, name: str, options: Options, *, stand_by: bool = False) -> None:
+        """With `stand_by`, it waits for the next attempt while a rival runs the tick."""
+        wire.refuse_blanks(options)
+        self._stand_by = stand_by and (options.get("attempts") or 1) > 1
         self._transport, self._name, self._began = transport, name, timing.Instant()
         fields: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         self._on_error = fields.pop("on_error", None)
@@ -29,6 +33,8 @@ class Acquisition:
         self._retry_for = timing.seconds("retry_for", fields.pop("retry_for", transport.retry_for))
         # The time to allow for confirming a grant, or 0 to leave the field out.
         self._confirm_within = timing.seconds("confirm_within", fields.pop("confirm_within", 0))
+        # Most one-use names are free, and a caller seldom goes during a short wait. So they are spared a renewal.
+        self._confirm_long_waits_only = bool(fields.get("once")) and not self._confirm_within
         if self._confirm_within and not 1 <= self._confirm_within <= self._ttl:
             raise invalid("confirm_within", "must be from 1 second to the TTL")
         wire.post(wire.about(name), fields)  # bad input is refused here, before anything is sent
@@ -40,7 +46,7 @@ class Acquisition:
         """Returns a confirmed grant that is young enough to start work under."""
         if "secret" in self._fields:
             raise invalid("secret", "is for acquire alone: two callers with one would both run")
-        if self._fields.keys() & {"schedule", "tick"} or self._wait > timing.CONFIRM_WITHIN:
+        if self._fields.keys() & {"schedule", "tick", "triggered"} or self._wait > timing.CONFIRM_WITHIN:
             self._confirm_within = self._confirm_within or timing.CONFIRM_WITHIN
         wasted: LeaseError | None = None
         tries = 0
@@ -120,7 +126,7 @@ class Acquisition:
 
     def _ask(self, stop: Stop, secret: str, answered: bool) -> Answer:
         fields = self._fields
-        leaves_trace = self._may_have_won or self._wait > 0
+        leaves_trace = self._may_have_won
 
         def build(tries: int) -> wire.Request:
             nonlocal leaves_trace
@@ -129,10 +135,11 @@ class Acquisition:
             longest = timing.longest_wait(answered, tries)
             # `preempt` needs a wait, even when ours has just run out.
             wait = min(max(self._wait - self._began.age(), 0.001), longest) if self._wait else 0
+            spared = self._confirm_long_waits_only and wait <= timing.FIRST_WAIT
             own = {
                 "secret": secret,
                 "wait": wait or None,
-                "confirm_within": min(self._confirm_within, self._ttl) or None,
+                "confirm_within": None if spared else min(self._confirm_within, self._ttl) or None,
             }
             if "schedule" in fields and not fields.get("tick"):
                 # After an outage, the server would otherwise name a later tick than the caller's.
@@ -143,7 +150,8 @@ class Acquisition:
             answer = self._call(stop, build)
         except LeaseError as error:
             if not isinstance(error, UnavailableError):
-                self._may_have_won = leaves_trace
+                queued = self._wait > 0 and (isinstance(error, HeldError) or error.reason == "starting")
+                self._may_have_won = leaves_trace or queued
             raise
         fields["tick"] = fields.get("tick") or answer.reply.get("tick")
         return answer
@@ -156,6 +164,8 @@ class Acquisition:
         if refusal.code == "recovering":
             report(self._on_error, refusal)
             return True
+        if self._stand_by and refusal.tick and refusal.lease and refusal.lease.get("tick") == refusal.tick:
+            self._wait = math.inf
         return isinstance(refusal, HeldError) and refusal.reason != "done" and self._waiting()
 
     def _waiting(self) -> bool:

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import asyncio
 import builtins
+import contextlib
 import functools
 import itertools
-import logging
 import math
 import secrets
 import ssl
@@ -16,14 +16,20 @@ from . import _timing as timing
 from . import _wire as wire
 from ._acquire import Acquisition
 from ._call import Call
-from ._errors import LeaseError, LostError, error_for, invalid, report
-from ._hold import Hold, finished
+from ._errors import LeaseError, LostError, error_for, invalid, logger, report, warner
+from ._every import Job
+from ._hold import Hold
+from ._once import Once
+from ._share import Member
 from ._task import Stop, Task
 from ._term import Term
-from ._transport import Transport
-from ._types import Duration, EndedTerm, Grant, Lease, Options, Output, Page
+from ._transport import Key, Transport
+from ._types import Duration, EndedTerm, Grant, Lease, Options, Output, Page, ShareOptions
+from ._work import check_work, on_this_loop, run_plainly
 
 if TYPE_CHECKING:
+    from uuid import UUID
+
     from typing_extensions import Unpack
 
 T = TypeVar("T")
@@ -32,16 +38,17 @@ T = TypeVar("T")
 class Client:
     """Talks to leasesvc. It runs nothing between calls, and can be shared by threads and kept across a fork.
 
-    `urls` are servers that share one database. If `api_key` is a function, it is called for the first request
-    and again after a server refuses the key. `retry_for` is how long a call outlasts an outage.
+    `urls` are servers that share one database. Without them it reads LEASESVC_URL, and LEASESVC_API_KEY_FILE or
+    LEASESVC_API_KEY. If `api_key` is a function, it is called for the first request and again after a server
+    refuses the key. `retry_for` is how long a call outlasts an outage.
     The variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY are read when the client is made.
     """
 
     def __init__(
         self,
-        urls: Sequence[str],
+        urls: Sequence[str] | None = None,
         *,
-        api_key: str | Callable[[], str] | None = None,
+        api_key: Key | None = None,
         retry_for: Duration = 10,
         tls: ssl.SSLContext | None = None,
     ) -> None:
@@ -55,36 +62,89 @@ class Client:
         """
         return Hold(self._transport, name, options)
 
+    def once(self, scope: str, id: str | int | UUID, work: Callable[[Term], T], **options: Unpack[Options]) -> T:
+        """Calls the work for the lease SCOPE/ID until that succeeds, and gives every caller its value, through JSON.
+
+        Work that raises has failed, and so has work that returns a response with a status of 500 or more.
+        A caller that finds the work running gets `HeldError`, or with `wait`, its value.
+        """
+        return cast(T, run_plainly(Once(self._transport, scope, id, work, options, is_async=False).run()))
+
+    async def once_async(
+        self, scope: str, id: str | int | UUID, work: Callable[[Term], Awaitable[T]], **options: Unpack[Options]
+    ) -> T:
+        return cast(T, await Once(self._transport, scope, id, work, options, is_async=True).run())
+
     def campaign(self, name: str, work: Callable[[Term], T], **options: Unpack[Options]) -> T:
         """Runs the work as the leader. It waits for ever, through outages, and queues again after a loss.
 
         It ends when the work does without a loss, or on a refusal that waiting cannot mend.
         """
-        options, setbacks = _for_campaign(options), itertools.count(1)
-        while True:
-            hold = Hold(self._transport, name, options, leader=True)
-            try:
-                with hold as term:
-                    return finished(work(term))
-            except Exception as error:
-                if not hold._may_try_again(error):
-                    raise
-                report(options["on_error"], error)
-            time.sleep(timing.backoff(next(setbacks)))
+        return cast(T, run_plainly(self._campaign(name, work, options, is_async=False)))
 
     async def campaign_async(self, name: str, work: Callable[[Term], Awaitable[T]], **options: Unpack[Options]) -> T:
-        """`campaign` for async work. Cancelling it is how a leader steps down."""
-        options, setbacks = _for_campaign(options), itertools.count(1)
-        while True:
+        """Cancelling it is how a leader steps down."""
+        with _logging_its_end("campaign", name):
+            return cast(T, await self._campaign(name, work, options, is_async=True))
+
+    async def _campaign(self, name: str, work: Callable[[Term], Any], options: Options, *, is_async: bool) -> Any:
+        check_work(work, is_async=is_async)
+        if options.get("tick") or options.get("schedule"):
+            raise invalid("tick", "and schedule are for lease and every: a campaign would take a lost tick for a skip")
+        options = {**options, "on_error": options.get("on_error") or warner(name), "wait": math.inf}
+        for setbacks in itertools.count(1):
             hold = Hold(self._transport, name, options, leader=True)
             try:
-                async with hold as term:
-                    return await work(term)
+                return await hold._run_async(work) if is_async else hold._run(work)
             except Exception as error:
                 if not hold._may_try_again(error):
                     raise
                 report(options["on_error"], error)
-            await asyncio.sleep(timing.backoff(next(setbacks)))
+            pause = timing.backoff(setbacks)
+            await asyncio.sleep(pause) if is_async else Stop().sleep(pause)
+
+    def every(
+        self,
+        name: str,
+        work: Callable[[Term], object],
+        *,
+        catch_up: Duration | None = None,
+        drain: Duration = 20,
+        **options: Unpack[Options],
+    ) -> None:
+        """Calls the work at each tick of `schedule`, on one of the replicas that call this, and goes on after errors.
+
+        A tick that none could start on time starts up to `catch_up` late, by default an hour. The work has a thread of
+        its own. When this call is interrupted, running work has `drain` to finish before it is told to stop.
+        """
+        check_work(work, is_async=False)
+        Task.run(Job(self._transport, name, work, options, catch_up, drain).run)
+
+    async def every_async(
+        self,
+        name: str,
+        work: Callable[[Term], Awaitable[object]],
+        *,
+        catch_up: Duration | None = None,
+        drain: Duration = 20,
+        **options: Unpack[Options],
+    ) -> None:
+        with _logging_its_end("every", name):
+            await Task(Job(self._transport, name, on_this_loop(work), options, catch_up, drain).run).result_async()
+
+    def share(self, name: str, slots: int, work: Callable[[Term], object], **options: Unpack[ShareOptions]) -> None:
+        """Divides the slots evenly among all who call this, and calls the work on a thread for each that it gets.
+
+        The work should go on until `term.lost` is set, which is also how a slot is handed to another member.
+        """
+        check_work(work, is_async=False)
+        Task.run(Member(self._transport, name, slots, work, options).run)
+
+    async def share_async(
+        self, name: str, slots: int, work: Callable[[Term], Awaitable[object]], **options: Unpack[ShareOptions]
+    ) -> None:
+        with _logging_its_end("share", name):
+            await Task(Member(self._transport, name, slots, on_this_loop(work), options).run).result_async()
 
     def observe(self, name: str, on_error: Callable[[Exception], object] | None = None) -> Iterator[Lease]:
         """Yields the lease once it exists, and whenever its epoch, state or value has changed. It outlasts outages."""
@@ -130,9 +190,9 @@ class Client:
         """Begins a term, and leaves renewing and releasing to the caller. Most programs want `lease`."""
         acquisition = Acquisition(self._transport, name, options)
         if secret is not None:
-            return cast(Grant, Task.run(lambda stop: acquisition.acquire(stop, secret)).reply)
+            return Grant(Task.run(lambda stop: acquisition.acquire(stop, secret)).reply)
         try:
-            return cast(Grant, Task.run(lambda stop: acquisition.with_new_secret(stop, acquisition.acquire)).reply)
+            return Grant(Task.run(lambda stop: acquisition.with_new_secret(stop, acquisition.acquire)).reply)
         except BaseException:
             acquisition.hand_back()
             raise
@@ -154,7 +214,7 @@ class Client:
         sequence = None if (ttl, value, checkpoint) == (None, None, None) else int(time.time() * 1000)
         while True:
             try:
-                return cast(Grant, self._call(wire.renewal(name, secret, {**fields, "sequence": sequence})))
+                return Grant(self._call(wire.renewal(name, secret, {**fields, "sequence": sequence})))
             except LeaseError as error:
                 reached = error.lease.get("sequence", 0) if error.lease and error.reason == "superseded" else 0
                 if not sequence or reached < sequence:
@@ -170,29 +230,28 @@ class Client:
         exit_code: int | None = None,
         note: str | None = None,
         checkpoint: str | None = None,
+        result: str | None = None,
         unstarted: bool | None = None,
     ) -> Lease:
-        """Ends a term, or leaves the queue. Repeating it is harmless."""
-        fields = {
-            "epoch": epoch,
-            "exit_code": exit_code,
-            "note": note,
-            "checkpoint": checkpoint,
-            "unstarted": unstarted,
-        }
+        """Ends a term, or leaves the queue. Repeating it is harmless. A term with `once` must say how it ended."""
+        how = {"exit_code": exit_code, "result": result, "unstarted": unstarted}
+        fields = {**how, "epoch": epoch, "note": note, "checkpoint": checkpoint}
         return cast(Lease, self._call(wire.release(name, secret, fields)))
 
     def batch(self, entries: Sequence[Mapping[str, object]]) -> builtins.list[Grant | Lease | LeaseError]:
         """Makes up to 1,000 requests in one. Each has an `op`, a `name` and that route's fields, and gets a result."""
         requests = [wire.encode(entry) for entry in entries]
-        for entry in requests:
+        for entry, fields in zip(entries, requests, strict=True):
             if entry.get("op") == "acquire":
-                entry.setdefault("secret", secrets.token_urlsafe(24))
+                wire.refuse_blanks(entry)
+                fields.setdefault("secret", secrets.token_urlsafe(24))
         request = wire.post(
             wire.Route("/batch"), {"requests": requests}, lambda reply: len(reply.get("results", ())) == len(requests)
         )
         return [
-            error_for({**result, "name": str(entry.get("name"))}) if "code" in result else result
+            error_for({**result, "name": str(entry.get("name"))})
+            if "code" in result
+            else (Grant(result) if "secret" in result else result)
             for entry, result in zip(requests, self._call(request)["results"], strict=True)
         ]
 
@@ -264,6 +323,10 @@ class Client:
         """Gives the latest tick one more attempt. The epoch is the lease's latest."""
         return self._change(name, "/retry", {"epoch": epoch})
 
+    def trigger(self, name: str, *, epoch: int | None = None) -> Lease:
+        """Has one live host run the job now. With the lease's latest epoch, a repeat never adds a second run."""
+        return self._change(name, "/trigger", {"epoch": epoch})
+
     def save_output(self, name: str, secret: str, text: str) -> None:
         """Keeps the last 16 KiB of what a term's job printed."""
         output = text[-16 * 1024 :]
@@ -285,11 +348,11 @@ class Client:
         return Task.run(Call(self._transport, request).run).reply
 
 
-def _for_campaign(options: Options) -> Options:
-    if options.get("tick") or options.get("schedule"):
-        raise invalid("tick", "and schedule are for lease: a campaign would take its own lost tick for a skip")
-
-    def warn(error: Exception) -> None:
-        logging.getLogger("leasesvc").warning("the campaign goes on after an error: %s", error)
-
-    return {**options, "on_error": options.get("on_error") or warn, "wait": math.inf}
+@contextlib.contextmanager
+def _logging_its_end(call: str, name: str) -> Iterator[None]:
+    """Nobody may be awaiting a task that was meant to run for ever."""
+    try:
+        yield
+    except Exception:
+        logger.exception("%s of %r has ended with an error", call, name)
+        raise

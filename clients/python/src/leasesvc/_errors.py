@@ -4,15 +4,18 @@ from typing import Any
 
 from ._types import Lease
 
+logger = logging.getLogger("leasesvc")
+
 
 class LeaseError(Exception):
     """Any error of this client. Those without a class of their own differ in `code`, such as `invalid`."""
 
-    def __init__(self, detail: str, **problem: Any) -> None:
-        super().__init__(_describe(detail, problem))
-        self.code: str = problem.get("code", "")
+    code: str = ""
+
+    def __init__(self, detail: str = "", **problem: Any) -> None:
+        self.code = problem.get("code", self.code)
+        super().__init__(_describe(detail or self.code, problem))
         self.lease_name: str | None = problem.get("name")
-        """The lease that the call was about. It tells a refusal from one that the work met on another lease."""
         self.status: int | None = problem.get("status")
         """The HTTP status, if a server gave this answer."""
         self.reason: str | None = problem.get("reason")
@@ -21,7 +24,9 @@ class LeaseError(Exception):
         self.tick: str | None = problem.get("tick")
         """The tick that a refused acquire asked for."""
         self.checkpoint: str | None = problem.get("checkpoint")
-        """With `DoneError`, the result of the term that succeeded."""
+        """With `DoneError`, the last checkpoint."""
+        self.result: str | None = problem.get("result")
+        """With `DoneError`, the text that the term which succeeded has left as its result."""
         self.lease: Lease | None = problem.get("lease")
         self.retry_after: int | None = problem.get("retry_after")
         """The seconds that the server asks the caller to wait."""
@@ -30,25 +35,45 @@ class LeaseError(Exception):
 class HeldError(LeaseError):
     """Somebody else has the lease, or it is paused or reserved."""
 
+    code = "held"
+
 
 class TickTakenError(LeaseError):
     """The tick has succeeded, or has no attempt left."""
+
+    code = "tick_taken"
 
 
 class DoneError(LeaseError):
     """A term with `once` has succeeded already."""
 
+    code = "done"
+
 
 class LostError(LeaseError):
     """The term ended, was revoked, or was not renewed in time."""
+
+    code = "lost"
+    committed = 0
+    """How many fenced transactions the term had committed when its work ended."""
 
 
 class UnavailableError(LeaseError):
     """No server answered in time. That says nothing about the lease."""
 
+    code = "unavailable"
+
 
 class UnreleasedError(LeaseError):
     """The work ran, but its release was not confirmed, so it may not count as a success."""
+
+    code = "unreleased"
+
+
+class NestedError(LeaseError):
+    """The work failed, because another lease was refused inside it. That refusal is the `__cause__`."""
+
+    code = "nested"
 
 
 _REFUSALS = {"held": HeldError, "tick_taken": TickTakenError, "done": DoneError, "lost": LostError}
@@ -65,7 +90,21 @@ def invalid(field: str, detail: str) -> LeaseError:
 
 
 def unavailable(name: str | None, detail: str) -> UnavailableError:
-    return UnavailableError(detail, name=name, code="unavailable")
+    return UnavailableError(detail, name=name)
+
+
+def may_mend(error: Exception) -> bool:
+    """Reports whether a caller that waits for ever should ask again."""
+    return isinstance(error, LostError | UnavailableError) or getattr(error, "status", None) == 429
+
+
+def would_pass_for_refusal(error: BaseException, name: str) -> bool:
+    """Reports whether a caller could take an error of the work for the refusal of the lease with this name."""
+    if isinstance(error, LeaseError):
+        conflict = error.code == "conflict" and error.lease_name != name
+        return conflict or isinstance(error, HeldError | TickTakenError | DoneError)
+    is_group = isinstance(error, Exception) and hasattr(error, "subgroup")  # `except*` looks inside these
+    return is_group and any(would_pass_for_refusal(inner, name) for inner in getattr(error, "exceptions", ()))
 
 
 def _describe(detail: str, problem: dict[str, Any]) -> str:
@@ -87,4 +126,11 @@ def report(on_error: Callable[[Exception], object] | None, error: Exception) -> 
         if on_error:
             on_error(error)
     except Exception:
-        logging.getLogger("leasesvc").exception("on_error raised")
+        logger.exception("on_error raised")
+
+
+def warner(name: str) -> Callable[[Exception], object]:
+    """The `on_error` of a call whose errors would otherwise go unheard."""
+    return lambda error: logger.warning(
+        "going on with %r after an error: %s", name, error, exc_info=None if isinstance(error, LeaseError) else error
+    )

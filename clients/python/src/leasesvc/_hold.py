@@ -1,22 +1,26 @@
-"""`with`, `async with` and the decorator."""
+"""Running work under a term: `with`, `async with`, the decorator, and the calls that take a function."""
 
 import asyncio
 import contextlib
 import functools
 import inspect
+import math
 import os
+import re
 import socket
-import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from ._acquire import Acquisition
-from ._errors import LeaseError, LostError, UnavailableError
-from ._task import Stop, Task
-from ._term import Keeper, Term
+from ._errors import LeaseError, NestedError, invalid, may_mend, report, warner, would_pass_for_refusal
+from ._keeper import Keeper
+from ._task import Stop, Stopped, Task
+from ._term import Term
 from ._transport import Transport
 from ._types import Options
+from ._work import Canceller, awaited, check_work, finished, is_clean_exit
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,19 +29,30 @@ _current: ContextVar[Term] = ContextVar("leasesvc.current_term")
 
 
 def current_term() -> Term:
-    """The term of the decorated function that is running. It raises `LookupError` outside one."""
+    """The term of the work or the decorated function that is running. It raises `LookupError` outside one."""
     return _current.get()
 
 
 class Hold:
     """Holds a lease for a block, or for each call of a function. `Client.lease` makes one."""
 
-    def __init__(self, transport: Transport, name: str, options: Options, *, leader: bool = False) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        name: str,
+        options: Options,
+        *,
+        leader: bool = False,
+        may_exit: bool = True,
+        stand_by: bool = False,
+        renew_every: float = math.inf,
+    ) -> None:
         self._transport, self._name, self._options = transport, name, options
         self._leader = leader  # being interrupted is how a leader steps down, and no failure
+        self._may_exit = may_exit and not leader  # a leader's exit must not give way to a loss
+        self._stand_by, self._renew_every = stand_by, renew_every
         self._unused = [True]  # popping is atomic, so two threads cannot both enter
         self._keeper: Keeper
-        self._cancelled_body = False
         self._granted = self._entered = self._released = False
 
     def __enter__(self) -> Term:
@@ -67,16 +82,10 @@ class Hold:
                 self._end(error).result()
 
     async def __aenter__(self) -> Term:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-
-        def cancel_body() -> None:
-            if task and not self._keeper.ended and not self._cancelled_body:
-                self._cancelled_body = task.cancel()
-
         begin = functools.partial(self._begin, self._acquisition())
         try:
             await Task(begin).result_async()
-            self._keeper.on_stop.append(lambda: loop.call_soon_threadsafe(cancel_body))
+            self._canceller = Canceller(self._keeper)
             return self._enter()
         except BaseException as error:
             if self._granted:
@@ -89,33 +98,66 @@ class Hold:
             return
         error = self._unless_clean_exit(error)
         # Our own cancellation becomes LostError. Somebody else's goes on.
-        if self._cancelled_body and not _cancelled_by_others() and isinstance(error, asyncio.CancelledError):
-            error = None
+        if self._canceller.take_back() and isinstance(error, asyncio.CancelledError):
+            error, self._keeper.settled = None, False
         with self._reporting(error):
             await self._end(error).result_async()
 
     def __call__(self, function: F) -> F:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError("a generator would run after its lease was released: use a with block inside it")
+        check_work(function, is_async=True)
+        if re.search(r"\{.*\}", self._name):
+            raise invalid("name", "is not filled in from the arguments: use a with block and an f-string")
 
         @functools.wraps(function)
         def plain(*args: Any, **kwargs: Any) -> Any:
-            with Hold(self._transport, self._name, self._options) as term, _as_current(term):
-                return finished(function(*args, **kwargs))
+            return Hold(self._transport, self._name, self._options)._run(lambda _: function(*args, **kwargs))
 
         @functools.wraps(function)
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            async with Hold(self._transport, self._name, self._options) as term:
-                with _as_current(term):
-                    return await function(*args, **kwargs)
+            hold = Hold(self._transport, self._name, self._options)
+            return await hold._run_async(lambda _: function(*args, **kwargs))
 
         return cast(F, coroutine if inspect.iscoroutinefunction(function) else plain)
+
+    def _run(self, work: Callable[[Term], T]) -> T:
+        with self as term, _as_current(term):
+            return finished(work(term))
+
+    async def _run_async(self, work: Callable[[Term], Awaitable[T]]) -> T:
+        async with self as term:
+            with _as_current(term):
+                return await awaited(work(term))
+
+    def _run_until(self, stop: Stop, work: Callable[[Term], object], drain: float = 0) -> None:
+        """Runs the work on a thread of its own, and tells it to stop `drain` seconds after `stop` is set."""
+
+        def run(_: Stop) -> None:
+            with contextlib.ExitStack() as stack:
+                stack.push(self)
+                with _as_current(term := self._enter()):
+                    finished(work(term))
+
+        self._begin(self._acquisition(), stop)
+        working = Task(run)
+        try:
+            stop.wait(working)
+        except Stopped:
+            Stop().wait(working, timeout=min(drain, threading.TIMEOUT_MAX))
+            self._keeper.dismiss()
+            Stop().wait(working, timeout=self._keeper.lease["ttl_ms"] / 1000)
+            if not self._keeper.ended:
+                self._warn(LeaseError("The work was told to stop, and has not returned.", name=self._name, code="work"))
+        try:
+            working.result()
+        except LeaseError as error:
+            if error is not self._keeper.dismissal:
+                raise
 
     def _may_try_again(self, error: Exception) -> bool:
         """Reports whether a campaign goes on after this hold has raised the error."""
         if self._entered:
             return not self._keeper.forked() and self._keeper.loss() is not None
-        return isinstance(error, LostError | UnavailableError) or getattr(error, "code", "") == "queue_full"
+        return may_mend(error)
 
     def _acquisition(self) -> Acquisition:
         try:
@@ -125,11 +167,13 @@ class Hold:
         options: Options = {**self._options}
         if options.get("holder") is None:
             options["holder"] = f"{socket.gethostname():.180}:{os.getpid()}"
-        return Acquisition(self._transport, self._name, options)
+        return Acquisition(self._transport, self._name, options, stand_by=self._stand_by)
 
     def _begin(self, acquisition: Acquisition, stop: Stop) -> None:
         """Renewals start at once, since a blocked event loop may be slow to hear of the grant."""
-        self._keeper = Keeper(self._transport, acquisition.begin(stop), self._options.get("on_error"))
+        self._keeper = Keeper(
+            self._transport, acquisition.begin(stop), self._options.get("on_error"), self._renew_every
+        )
         self._keeping = Task(self._keeper.keep)
         self._granted = True
 
@@ -140,13 +184,17 @@ class Hold:
         return term
 
     def _unless_clean_exit(self, error: BaseException | None) -> BaseException | None:
-        """Many jobs say that they have succeeded by `sys.exit(0)`. A leader's exit must not give way to a loss."""
-        return None if isinstance(error, SystemExit) and error.code in (0, None) and not self._leader else error
+        """Many jobs say that they have succeeded by `sys.exit(0)`."""
+        return None if self._may_exit and is_clean_exit(error) else error
 
     def _end(self, error: BaseException | None) -> Task[None]:
         self._keeper.end()
+        if loss := self._keeper.loss():
+            loss.committed = self._keeper.committed
+        if error is None and not self._keeper.settled:
+            error = self._keeper.dismissal
         failure = None
-        if isinstance(error, Exception):
+        if isinstance(error, Exception) and error is not self._keeper.dismissal:
             failure = "the work raised an error"
         elif error is not None and (not self._leader or self._options.get("once")):
             failure = "the work was interrupted"  # with `once`, stepping down must not count as done
@@ -166,29 +214,21 @@ class Hold:
     @contextlib.contextmanager
     def _reporting(self, error: BaseException | None) -> Iterator[None]:
         """The work's own error comes first, then a loss, then a failed release."""
+        unreleased = None
         try:
             yield
-        except LeaseError:
-            if error is None and not self._keeper.loss():
-                raise
-        if error is None and (loss := self._keeper.loss()):
-            raise loss
+        except LeaseError as fault:
+            unreleased = fault
+        if error is not None and error is not self._keeper.dismissal:
+            if would_pass_for_refusal(error, self._name):
+                raise NestedError(f"The work failed: {error}", name=self._name) from error
+        elif problem := self._keeper.loss() or unreleased:
+            if not self._keeper.settled:
+                raise problem
+            self._warn(problem)
 
-
-def finished(result: T) -> T:
-    """Refuses the result of work that has only been set up, and would run after the release."""
-    if inspect.iscoroutine(result):
-        result.close()
-        raise TypeError("the work returned a coroutine: decorate an async def, or use campaign_async")
-    return result
-
-
-def _cancelled_by_others() -> bool:
-    """Takes back our cancellation of the current task. Python 3.10 keeps no count of them."""
-    if sys.version_info >= (3, 11):
-        task = asyncio.current_task()
-        return task is not None and task.uncancel() > 0
-    return False
+    def _warn(self, error: LeaseError) -> None:
+        report(self._options.get("on_error") or warner(self._name), error)
 
 
 @contextlib.contextmanager

@@ -30,14 +30,22 @@ LONGEST_WAIT = 25.0
 FIRST_WAIT = 1.0
 # A grant is confirmed after a longer wait than this, and has at least this long for it.
 CONFIRM_WITHIN = 5.0
-# How long a release outlasts an outage while its term lasts.
-RELEASE_RETRY = 60.0
+# How long a release outlasts an outage while its term lasts. It covers the outage that a job rides out.
+RELEASE_RETRY = 180.0
 # How long a call that gives up may spend on handing back what it has won.
 HAND_BACK_LIMIT = 15.0
 # How long a refused key is given to be replaced.
 NEW_KEY_LIMIT = 10.0
 # Timers stand still in a suspended machine, so the clocks are read this often.
 CLOCK_CHECK = 0.25
+# How often a job is renewed under the long TTL that the server chooses for it.
+JOB_RENEWAL = 5.0
+# However little `every` is to catch up, it starts a tick that is this late.
+ALWAYS_IN_TIME = 5.0
+LONGEST_CATCH_UP = 365 * 86400.0
+# The pause before `every` or `share` starts work again lies between these.
+SHORTEST_REST = 1.0
+LONGEST_REST = 60.0
 
 # Shares of the TTL, counted from when the last successful request was sent.
 RENEW_AT = 1 / 6

@@ -2,10 +2,12 @@
 
 import http.client
 import math
+import os
 import ssl
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from . import _timing as timing
@@ -13,6 +15,8 @@ from . import _wire as wire
 from ._errors import invalid, unavailable
 from ._http import Connections
 from ._task import Stop, Stopped, Task
+
+Key = str | Callable[[], str]
 
 _NETWORK_ERRORS = (OSError, UnicodeError, http.client.HTTPException)
 
@@ -61,8 +65,13 @@ class Transport:
     """Threads share it without a lock: each field is replaced whole, and a stale one costs a try at most."""
 
     def __init__(
-        self, urls: Sequence[str], api_key: str | Callable[[], str] | None, retry_for: float, tls: ssl.SSLContext | None
+        self, urls: Sequence[str] | None, api_key: Key | None, retry_for: float, tls: ssl.SSLContext | None
     ) -> None:
+        if urls is None:  # the environment's key is only for the environment's servers
+            urls = os.environ.get("LEASESVC_URL", "").replace(",", " ").split()
+            if not urls:
+                raise invalid("urls", "were not given, and LEASESVC_URL is not set")
+            api_key = _key_in_environment() if api_key is None else api_key
         if isinstance(urls, str) or not urls:
             raise invalid("urls", "must be a list of at least one server")
         self.retry_for = retry_for
@@ -98,3 +107,9 @@ class Transport:
             stop.wait(reading)
             key = self._key = wire.clean_key(reading.result())
         return key or ""
+
+
+def _key_in_environment() -> Key | None:
+    if file := os.environ.get("LEASESVC_API_KEY_FILE"):
+        return lambda: Path(file).read_text(encoding="utf-8")
+    return os.environ.get("LEASESVC_API_KEY")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 Duration = float | timedelta | str
 """Seconds, a timedelta, or text such as "90s", "1h30m" or "7d"."""
 
 
-class Options(TypedDict, total=False):
-    """How to ask for a lease."""
+class ShareOptions(TypedDict, total=False):
+    """The options but `slots`, which `share` takes as an argument."""
 
     holder: str
     """A label for people. The default is the host's name and the process id."""
@@ -32,10 +32,10 @@ class Options(TypedDict, total=False):
     """Names the scheduled time outright. A datetime needs a time zone."""
     attempts: int
     """How often a tick may be started. The default is once."""
-    slots: int
-    """Allows this many holders at once."""
     once: bool
     """Grants the name until one term succeeds. Later calls raise `DoneError`."""
+    fingerprint: str | bytes
+    """The request's content, of any size. If a `once` name was first used with another, the code is `conflict`."""
     retain: Duration
     """Deletes the lease once it has been free for this long. The default with `once` is 7 days."""
     min_hold: Duration
@@ -47,7 +47,14 @@ class Options(TypedDict, total=False):
     retry_for: Duration
     """Replaces the client's `retry_for` while the lease is asked for."""
     on_error: Callable[[Exception], object]
-    """Hears of retried faults and of each loss in a campaign. Renewals wait for it, so it must be quick."""
+    """Hears of the errors that a call goes on after. Renewals wait for it, so it must be quick."""
+
+
+class Options(ShareOptions, total=False):
+    """How to ask for a lease."""
+
+    slots: int
+    """Allows this many holders at once."""
 
 
 class Revocation(TypedDict, total=False):
@@ -67,6 +74,7 @@ class EndedTerm(TypedDict, total=False):
     reason: str
     tick: str
     attempt: int
+    triggered: bool
     key: str
     revoked_by: str
     forced: bool
@@ -92,6 +100,12 @@ class Candidate(TypedDict, total=False):
     slots: int
 
 
+class Line(TypedDict, total=False):
+    number: int
+    program: str
+    waiting: bool
+
+
 class Lease(TypedDict, total=False):
     """A lease always has its first four members."""
 
@@ -109,6 +123,9 @@ class Lease(TypedDict, total=False):
     unconfirmed: bool
     sequence: int
     revoke_reason: str
+    triggered: bool
+    once: bool
+    fingerprint: str
     tick: str
     attempt: int
     attempts: int
@@ -119,7 +136,11 @@ class Lease(TypedDict, total=False):
     overdue: bool
     missed_tick: str
     retry_tick: str
-    trouble: Literal["unreadable", "future", "overdue", "failed"]
+    trouble: Literal["unreadable", "future", "overdue", "failed", "crontab"]
+    crontab_trouble: str
+    trigger_waiting: bool
+    catch_up_ms: int
+    line: Line
     expect: Expectation
     paused: Pause
     slot: int
@@ -133,8 +154,22 @@ class Lease(TypedDict, total=False):
     candidates: list[Candidate]
 
 
-class Grant(Lease):
-    secret: str
+class _Secret(str):
+    def __repr__(self) -> str:
+        return "'[redacted]'"
+
+
+class Grant(dict[str, Any]):
+    """The members of a `Lease`, and its `secret`. Printing hides that. JSON keeps it, so a term can be passed on."""
+
+    def __init__(self, members: Any = (), **more: Any) -> None:
+        super().__init__(members, **more)
+        if "secret" in self:
+            self["secret"] = _Secret(self["secret"])
+
+    @property
+    def secret(self) -> str:
+        return str(self["secret"])
 
 
 class Page(TypedDict, total=False):

@@ -1,5 +1,6 @@
 """Requests, and the replies that are believed."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -14,9 +15,10 @@ from ._timing import seconds
 
 Accept = Callable[[dict[str, Any]], bool]
 
-_DURATIONS = {"ttl", "wait", "retain", "min_hold", "lock_delay", "confirm_within", "asked_ago", "late", "for"}
-_TEXT_LIMITS = {"value": 4096, "checkpoint": 4096, "note": 1024, "reason": 1024}
-_NOT_TEXT = re.compile(r"(?![\t\n\r])[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]")
+_DURATIONS = {"ttl", "wait", "retain", "min_hold", "lock_delay", "confirm_within", "asked_ago"}
+_DURATIONS |= {"late", "for", "catch_up"}
+TEXT_LIMITS = {"value": 4096, "checkpoint": 4096, "note": 1024, "reason": 1024, "result": 16384}
+NOT_TEXT = re.compile(r"(?![\t\n\r])[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]")
 
 
 @dataclass
@@ -50,8 +52,13 @@ def encode(options: Mapping[str, object]) -> dict[str, object]:
     for key, value in fields.items():
         if key in _DURATIONS:
             fields[key] = f"{seconds(key, value):.3f}s"
-        elif key in _TEXT_LIMITS:
-            check_text(key, value)
+        elif key in TEXT_LIMITS:
+            fields[key] = clean_text(key, value)
+        elif key == "fingerprint":
+            if not isinstance(value, str | bytes | bytearray | memoryview):
+                raise invalid(key, f"must be str or bytes, such as the request's body, not {type(value).__name__}")
+            content = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+            fields[key] = hashlib.sha256(content).hexdigest()
         elif isinstance(value, datetime):
             if value.utcoffset() is None:
                 raise invalid(key, "needs a time zone, or each host could mean another time")
@@ -59,6 +66,17 @@ def encode(options: Mapping[str, object]) -> dict[str, object]:
         elif not isinstance(value, str | int | float | list):
             raise invalid(key, f"cannot be of type {type(value).__name__}")
     return fields
+
+
+def refuse_blanks(options: Mapping[str, object]) -> None:
+    """A value that has gone missing must not pass for an option left out, if the option keeps work from repeating."""
+    for key in ("tick", "schedule", "once", "fingerprint"):
+        if key in ("tick", "schedule"):
+            blank = not (options.get("tick") or options.get("schedule"))
+        else:
+            blank = options.get(key) is None
+        if key in options and blank:
+            raise invalid(key, f"is {options[key]!r}, which would let a duplicate through: give it, or leave it out")
 
 
 def about(name: str, action: str = "") -> Route:
@@ -74,7 +92,8 @@ def get(route: Route, options: Mapping[str, object], accept: Accept, wait: float
 
 
 def post(route: Route, options: Mapping[str, object], accept: Accept | None = None, wait: float = 0) -> Request:
-    return Request("POST", route, json.dumps(encode(options)).encode(), accept, wait)
+    body = json.dumps(encode(options), ensure_ascii=False).encode(errors="backslashreplace")
+    return Request("POST", route, body, accept, wait)
 
 
 def is_lease(name: str) -> Accept:
@@ -122,11 +141,17 @@ def decode(request: Request, response: Response) -> Any:
     raise error_for({**reply, "name": name, "retry_after": int(retry_after) if retry_after.isdecimal() else None})
 
 
-def check_text(field: str, text: object) -> None:
+def clean_text(field: str, text: object) -> str:
     """Refuses what the server would. A body that is far too long may get a reset, which looks like an outage."""
-    limit = _TEXT_LIMITS[field]
-    if not isinstance(text, str) or _NOT_TEXT.search(text) or len(text.encode()) > limit:
-        raise invalid(field, f"must be at most {limit} bytes of text, with no control characters but tabs and newlines")
+    if type(text) is int:
+        return str(text)
+    if not isinstance(text, str):
+        raise invalid(field, f"must be text, not {type(text).__name__}")
+    if found := NOT_TEXT.search(text):
+        raise invalid(field, f"must be printable text, tabs and newlines, but has {found[0]!a}")
+    if len(text.encode()) > TEXT_LIMITS[field]:
+        raise invalid(field, f"has {len(text.encode())} bytes, and the limit is {TEXT_LIMITS[field]}")
+    return text
 
 
 def clean_key(text: object) -> str:

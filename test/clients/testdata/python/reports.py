@@ -1,13 +1,12 @@
 """The user's own code, which the Lambda in docs/serverless.md imports."""
 
-while_sending = []
+faults, while_sending = [], []
 
 
-def customers():
-    return ["ada", "bob"]
-
-
-def send_report(customer, epoch):
-    print(f"report for {customer} under epoch {epoch}")
+def send_reports(epoch):
+    if faults:
+        raise faults.pop()
+    print(f"sending under epoch {epoch}")
     if while_sending:
         while_sending.pop()()
+    return f"{epoch} sent"
