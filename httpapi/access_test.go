@@ -28,7 +28,7 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 		"POST /leases/{name}/trigger": keys.Admin, "POST /leases/{name}/attend": keys.Campaign, "POST /leases/{name}/share": keys.Campaign,
 		"POST /groups/{group}/report": keys.Campaign, "GET /groups/{group}": keys.Read,
 		"POST /sweep": keys.Campaign, "POST /leases/{name}/end-grace": keys.Admin,
-		"POST /ui/leases/{name}/revoke": keys.Admin,
+		"POST /ui/leases/{name}/revoke": keys.Admin, "POST /ui/leases/{name}/trigger": keys.Admin, "GET /ui/groups/*": keys.Read,
 		"POST /ui/leases/{name}/pause":  keys.Admin, "POST /ui/leases/{name}/resume": keys.Admin, "POST /ui/leases/{name}/retry": keys.Admin,
 		"GET /ui/": keys.Read, "GET /ui/leases": keys.Read, "GET /ui/leases/": keys.Read, "GET /ui/leases/{group}/*": keys.Read,
 		"GET /healthz": "", "GET /readyz": "", "GET /openapi.yaml": "", "GET /": "", "GET /ui/assets/{file}": "",
@@ -47,7 +47,7 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 			if !listed {
 				t.Errorf("%s %s is not in this test", rt.method, rt.pattern)
 			}
-			line := rt.method + " " + strings.NewReplacer("{name}", "team%2Fclassified", "/groups/{group}", "/groups/team").Replace(rt.pattern)
+			line := rt.method + " " + strings.NewReplacer("{name}", "team%2Fclassified", "/groups/{group}", "/groups/team", "/groups/*", "/groups/team").Replace(rt.pattern)
 			try := func(key string, want int) {
 				got := s.do(line, "", key).lacks(strings.TrimPrefix(by[keys.Admin], "Authorization: Bearer "), secret)
 				if refused := got.status == 401 || got.status == 403; refused && got.status != want || !refused && want != 0 {

@@ -102,7 +102,7 @@ func (a *api) get(x *exchange) error {
 
 func (a *api) check(x *exchange) error {
 	in := a.read(x, checkFields)
-	epoch, holder := get(in, "epoch", 0, parseEpoch), get(in, "holder", "", parseLabel)
+	epoch, holder := get(in, "epoch", 0, parseEpoch), get(in, "holder", "", parseHolder)
 	if in.has("epoch") == in.has("holder") {
 		in.fail(invalid("epoch", "is required, or else holder, but not both"))
 	}

@@ -46,7 +46,7 @@ var (
 	largeReads = []string{
 		"GET /leases/pool", "GET /leases/pool?wait=1&cursor=0f", "GET /leases/pool:slot-0", "GET /leases?limit=40", "GET /metrics",
 		"GET /leases/pool:slot-0/history", "GET /leases/pool:slot-0/output", "GET /leases/pool:slot-0/check?epoch=21",
-		"GET /leases/pool:slot-0/check?epoch=1", "GET /ui", "GET /ui/leases/pool", "GET /ui/leases/pool:slot-0",
+		"GET /leases/pool:slot-0/check?epoch=1", "GET /ui?q=pool", "GET /ui/leases/pool", "GET /ui/leases/pool:slot-0",
 	}
 	largeWrites = [][2]string{
 		{"POST /leases/pool:slot-0/acquire", ""},

@@ -49,7 +49,7 @@ func (in *input) replacement(name string) *string {
 func (in *input) acquire(name string) rules.Acquire {
 	a := rules.Acquire{
 		Name:      name,
-		Holder:    get(in, "holder", "", parseLabel),
+		Holder:    get(in, "holder", "", parseHolder),
 		TTL:       get(in, "ttl", 0, parseTTL),
 		Secret:    get(in, "secret", "", parseSecret),
 		Value:     in.replacement("value"),
@@ -175,6 +175,6 @@ func (in *input) revoke(name string) rules.Revoke {
 		Epoch:  get(in, "epoch", 0, parseEpoch),
 		Reason: get(in, "reason", "", parseNote),
 		Force:  get(in, "force", false, parseBool),
-		To:     get(in, "to", "", parseLabel),
+		To:     get(in, "to", "", parseHolder),
 	}
 }

@@ -1,10 +1,12 @@
 package httpapi
 
 import (
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/go-chi/chi/v5"
 
@@ -23,37 +25,61 @@ var uiRoutes = []route{
 	{"GET", "/ui/leases/", "ui_list", keys.Read, false, (*api).uiList},
 	{"GET", "/ui/leases/{name}", "ui_lease", keys.Read, false, (*api).uiLease},
 	{"GET", "/ui/leases/{group}/*", "ui_lease", keys.Read, false, (*api).uiTypedPath},
+	{"GET", "/ui/groups/*", "ui_group", keys.Read, false, (*api).uiGroup},
 	{"POST", "/ui/leases/{name}/revoke", "ui_revoke", keys.Admin, true, (*api).uiRevoke},
 	{"POST", "/ui/leases/{name}/pause", "ui_pause", keys.Admin, true, (*api).uiPause},
 	{"POST", "/ui/leases/{name}/resume", "ui_resume", keys.Admin, true, (*api).uiResume},
 	{"POST", "/ui/leases/{name}/retry", "ui_retry", keys.Admin, true, (*api).uiRetry},
+	{"POST", "/ui/leases/{name}/trigger", "ui_trigger", keys.Admin, true, (*api).uiTrigger},
 	{"GET", "/ui/assets/{file}", "ui_asset", "", false, (*api).uiAsset},
 }
 
 func (a *api) home(x *exchange) error { return x.redirect(http.StatusFound, "ui") }
 
 func (a *api) uiList(x *exchange) error {
-	in := x.readLink("prefix", "after")
-	prefix, after := get(in, "prefix", "", parseTypedPrefix), get(in, "after", "", parsePrefix)
-	if err := in.check(); err != nil {
+	in := x.readLink("q", "prefix", "state", "kind", "after")
+	q := dashboard.Query{
+		Text: get(in, "q", "", parseTyped), Prefix: get(in, "prefix", "", parseTyped), After: get(in, "after", "", parsePrefix),
+		State: get(in, "state", "", oneOf(dashboard.States)), Kind: get(in, "kind", "", oneOf(dashboard.Kinds)),
+	}
+	if err := x.beginPage(in); err != nil {
 		return err
 	}
-	if err := x.reserve(overviewBytes); err != nil {
+	if q == (dashboard.Query{Prefix: q.Prefix}) {
+		return x.visit().Overview(a.Service, q.Prefix)
+	}
+	return x.visit().Search(a.Service, q)
+}
+
+// uiGroup takes a name whose slashes are escaped or not.
+func (a *api) uiGroup(x *exchange) error {
+	in := x.readLink("page")
+	group := strings.TrimSuffix(strings.TrimPrefix(x.r.URL.Path, "/ui/groups/"), "/")
+	if err := text.Name(group); err != nil {
+		return invalid("group", err.Error())
+	}
+	page := get(in, "page", 1, integerIn(1, 1000))
+	if err := x.beginPage(in); err != nil {
 		return err
 	}
-	return x.visit().List(a.Service, prefix, after)
+	return x.visit().Group(a.Service, group, page)
 }
 
 func (a *api) uiLease(x *exchange) error {
-	in, visit := x.readLink("output"), x.visit()
-	visit.OutputEpoch = get(in, "output", 0, parseEpoch)
+	in := x.readLink("output")
+	epoch := get(in, "output", 0, parseEpoch)
+	if err := x.beginPage(in); err != nil {
+		return err
+	}
+	return x.visit().Lease(a.Service, x.name, epoch)
+}
+
+// beginPage refuses a bad link, and finds room to put a page together.
+func (x *exchange) beginPage(in *input) error {
 	if err := in.check(); err != nil {
 		return err
 	}
-	if err := x.reserve(overviewBytes); err != nil {
-		return err
-	}
-	return visit.Lease(a.Service, x.name)
+	return x.reserve(overviewBytes)
 }
 
 // uiTypedPath serves a name whose slashes are not escaped. It does not redirect,
@@ -62,7 +88,7 @@ func (a *api) uiTypedPath(x *exchange) error {
 	typed := strings.TrimPrefix(x.r.URL.Path, "/ui/leases/")
 	names := []string{typed}
 	// The address bar may hold a final slash, or what a form left there.
-	if i := strings.LastIndex(typed, "/"); i > 0 && slices.Contains([]string{"", "revoke", "pause", "resume", "retry"}, typed[i+1:]) {
+	if i := strings.LastIndex(typed, "/"); i > 0 && slices.Contains([]string{"", "revoke", "pause", "resume", "retry", "trigger"}, typed[i+1:]) {
 		names = append(names, typed[:i])
 	}
 	for _, name := range names {
@@ -96,12 +122,30 @@ func (x *exchange) readLink(known ...string) *input {
 	return in
 }
 
-// parseTypedPrefix forgives the spaces that come with pasted text.
-func parseTypedPrefix(s string) (string, error) {
-	if s = strings.TrimSpace(s); s == "" {
+// parseTyped forgives the odd spaces and unseen marks that come with pasted text. No name has those.
+func parseTyped(s string) (string, error) {
+	s = strings.TrimSpace(strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case unicode.Is(unicode.Cf, r):
+			return -1
+		}
+		return r
+	}, s))
+	if s == "" {
 		return "", nil
 	}
 	return parsePrefix(s)
+}
+
+func oneOf(choices []string) func(string) (string, error) {
+	return func(s string) (string, error) {
+		if s = strings.ToLower(s); !slices.Contains(choices, s) {
+			return "", errors.New("must be one of " + strings.Join(choices, ", "))
+		}
+		return s, nil
+	}
 }
 
 func (x *exchange) redirect(status int, path string) error {

@@ -2,9 +2,11 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/leasesvc/leasesvc/httpapi/dashboard"
 	"github.com/leasesvc/leasesvc/lease/rules"
@@ -21,17 +23,35 @@ func (a *api) uiRevoke(x *exchange) error {
 
 func (a *api) uiPause(x *exchange) error {
 	in := a.readForm(x, "pause", pauseFields)
-	return submit(x, in, a.Service.Pause, in.pause(x))
+	req := in.pause(x)
+	req.KeepOther = true // the form is shown only while there is no pause
+	return submit(x, in, a.Service.Pause, req)
 }
 
 func (a *api) uiResume(x *exchange) error {
-	in := a.readForm(x, "resume", nil)
-	return submit(x, in, a.Service.Resume, rules.Resume{Name: x.name, Key: x.key.Name})
+	in := a.readForm(x, "resume", []string{"since"})
+	return submit(x, in, a.Service.Resume, rules.Resume{Name: x.name, Key: x.key.Name, Since: get(in, "since", time.Time{}, parseInstant)})
 }
 
 func (a *api) uiRetry(x *exchange) error {
-	in := a.readForm(x, "retry", retryFields)
-	return submit(x, in, a.Service.Retry, in.retry(x))
+	in := a.readForm(x, "retry", []string{"epoch", "tick"})
+	req := in.retry(x)
+	req.Tick = get(in, "tick", time.Time{}, parseInstant)
+	return submit(x, in, a.Service.Retry, req)
+}
+
+func (a *api) uiTrigger(x *exchange) error {
+	in := a.readForm(x, "trigger", retryFields)
+	in.require("epoch")
+	return submit(x, in, a.Service.Trigger, in.trigger(x))
+}
+
+func parseInstant(s string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339Nano, s)
+	if err != nil {
+		return t, errors.New("must be a time in RFC 3339")
+	}
+	return t, nil
 }
 
 // submit carries out a form's request, and sends the browser to the lease's page.
@@ -57,7 +77,7 @@ func (a *api) readForm(x *exchange, action string, known []string) *input {
 		in.fail(a.problemFor(err))
 	}
 	filled := func(form string) string {
-		blank := func(pair string) bool { return pair == "reason=" || pair == "for=" }
+		blank := func(pair string) bool { return slices.Contains([]string{"reason=", "for=", "tick=", "since="}, pair) }
 		return strings.Join(slices.DeleteFunc(strings.Split(form, "&"), blank), "&")
 	}
 	in.parse(filled(x.r.URL.RawQuery), []byte(filled(string(body))))
@@ -67,7 +87,9 @@ func (a *api) readForm(x *exchange, action string, known []string) *input {
 		typed[f.name] = f.value
 	}
 	force, _ := parseBool(typed["force"])
-	sent := dashboard.Form{Action: action, Name: x.name, Epoch: typed["epoch"], Reason: typed["reason"], For: typed["for"], Force: force}
+	sent := dashboard.Form{
+		Action: action, Name: x.name, Epoch: typed["epoch"], Tick: typed["tick"], Since: typed["since"], Reason: typed["reason"], For: typed["for"], Force: force,
+	}
 	x.r = x.r.WithContext(context.WithValue(x.r.Context(), sentFormKey{}, sent))
 	return in
 }

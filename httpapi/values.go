@@ -36,6 +36,7 @@ var (
 	parseNote     = freeText(1 << 10)
 	parseCron     = freeText(512)
 	parseLabel    = checked(text.Label)
+	parseHolder   = checked(text.Holder)
 	parseName     = checked(text.Name)
 	parsePrefix   = checked(text.Prefix)
 )

@@ -63,15 +63,8 @@ func (s *Service) groupRows(ctx context.Context, prefix string, clock *time.Time
 		}
 		rows, f.After, *clock = append(rows, page.Leases...), page.Next, page.Clock
 	}
-	names := rules.AwaitedBy(rows)
-	if len(names) == 0 {
-		return rows, nil
-	}
-	snap, err := readOutsideRounds(ctx, s, func(ctx context.Context) (rules.Snapshot, error) { return s.read(ctx, names) })
-	for _, row := range snap.Rows {
-		rows = append(rows, rules.NewDraft(rules.Row{Record: row.Record}, snap.Era, snap.Clock).Status())
-	}
-	return rows, err
+	awaited, err := s.Peek(ctx, rules.AwaitedBy(rows))
+	return append(rows, awaited...), err
 }
 
 func (s *Service) carryOut(ctx context.Context, group string, plan rules.Plan) error {
@@ -125,12 +118,20 @@ func (s *Service) Trigger(ctx context.Context, t rules.Trigger) (rules.Status, e
 	if err != nil {
 		return job, err
 	}
-	if job.Line.InForce() {
-		group, err := s.Group(ctx, job.Line.Group)
-		if err != nil && rules.RefusalOf(err) == nil {
-			return job, err
-		}
-		t.Hosted = err == nil && group.Fleet.Serves(group.Now)
+	if t.Hosted, err = s.Hosted(ctx, job); err != nil {
+		return job, err
 	}
 	return s.administer(ctx, "trigger", t.Name, t.Key, &t)
+}
+
+// Hosted reports whether a live host has the job's crontab, or a program attends to it.
+func (s *Service) Hosted(ctx context.Context, job rules.Status) (bool, error) {
+	if attended := job.Attended(job.Now); attended || !job.Line.InForce() {
+		return attended, nil
+	}
+	group, err := s.Group(ctx, job.Line.Group)
+	if rules.RefusalOf(err) != nil {
+		return false, nil
+	}
+	return err == nil && group.Fleet.Serves(group.Now), err
 }

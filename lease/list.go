@@ -28,8 +28,12 @@ type Filter struct {
 	Subset   Subset
 	// Attention keeps the leases that are in Trouble.
 	Attention bool
-	After     string
-	Limit     int
+	// Containing keeps the names that have this part, in any case.
+	Containing string
+	// Keep, if set, has the last word.
+	Keep  func(rules.Status) bool
+	After string
+	Limit int
 }
 
 func (f Filter) scan() Scan {
@@ -40,7 +44,20 @@ func (f Filter) scan() Scan {
 	if f.Attention {
 		scan.Subset |= Troubled
 	}
+	if f.Containing != "" {
+		scan.Like = likePattern(f.Containing)
+	}
 	return scan
+}
+
+// likePattern matches all names that contain the text. Databases fold only ASCII, so other letters that have a case match anything.
+func likePattern(text string) string {
+	return "%" + strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII && unicode.SimpleFold(r) != r {
+			return '%'
+		}
+		return r
+	}, strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(text)) + "%"
 }
 
 func (f Filter) keeps(st rules.Status) bool {
@@ -48,7 +65,10 @@ func (f Filter) keeps(st rules.Status) bool {
 	if st.Fleet != nil && st.Epoch == 0 && st.Paused == nil && st.Trouble() == "" {
 		return false
 	}
-	return st.Exists() && (f.State == "" || st.State() == f.State) && (!f.Attention || st.Trouble() != "")
+	if f.Containing != "" && !strings.Contains(strings.ToUpper(st.Name), strings.ToUpper(f.Containing)) {
+		return false
+	}
+	return st.Exists() && (f.State == "" || st.State() == f.State) && (!f.Attention || st.Trouble() != "") && (f.Keep == nil || f.Keep(st))
 }
 
 // Listing is one page of leases, by name.
@@ -129,4 +149,29 @@ func (s *Service) QueueSizes(ctx context.Context, names []string) (map[string]in
 		sizes[names[i]] = len(queue)
 	}
 	return sizes, err
+}
+
+// Peek reads leases by name, without their queues and slots. Like QueueSizes it stays out of the rounds.
+func (s *Service) Peek(ctx context.Context, names []string) (leases []rules.Status, err error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	snap, err := readOutsideRounds(ctx, s, func(ctx context.Context) (rules.Snapshot, error) { return s.read(ctx, names) })
+	for _, row := range snap.Rows {
+		leases = append(leases, rules.NewDraft(rules.Row{Record: row.Record}, snap.Era, snap.Clock).Status())
+	}
+	return leases, err
+}
+
+// CountOneUse counts the one-use names with those prefixes, and stops at the limit.
+func (s *Service) CountOneUse(ctx context.Context, prefixes []string, limit int) (count int, err error) {
+	for _, prefix := range outermost(prefixes) {
+		n, err := readOutsideRounds(ctx, s, func(ctx context.Context) (int, error) {
+			return s.store.CountOneUse(ctx, prefix, prefix+Reserved, limit-count)
+		})
+		if count += n; err != nil || count == limit {
+			return count, err
+		}
+	}
+	return count, nil
 }

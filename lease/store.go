@@ -30,6 +30,8 @@ type Store interface {
 	Scan(ctx context.Context, s Scan) (Page, error)
 	// Histories returns each lease's ended terms, newest first, without any that cannot be read.
 	Histories(ctx context.Context, names []string, limit int) ([][]rules.Ended, error)
+	// CountOneUse counts, up to the limit, the names in that range that have a Mark.PruneAt and are no slots.
+	CountOneUse(ctx context.Context, from, to string, limit int) (int, error)
 	// Prunable returns up to limit names whose Mark.PruneAt has passed, and
 	// whether any other's will within the given time.
 	Prunable(ctx context.Context, limit int, within time.Duration) (names []string, soon bool, err error)
@@ -60,12 +62,13 @@ type Store interface {
 type Subset int
 
 // Troubled rows are those whose AttentionAt has passed, and Watched ones are
-// expected or paused.
+// expected or paused. Lasting ones have no schedule, and were not last written as OneUse.
 const (
 	All       Subset = 0
 	Scheduled Subset = 1
 	Troubled  Subset = 2
 	Watched   Subset = 4
+	Lasting   Subset = 8
 )
 
 // ScanLimit bounds the rows that one Scan looks at, whatever it finds.
@@ -76,7 +79,9 @@ type Scan struct {
 	From, To string
 	Subset   Subset
 	// Live, if set, keeps only rows with (true) or without an unexpired term.
-	Live  *bool
+	Live *bool
+	// Like, if set, lets the store leave out the names that do not match this pattern of SQL's LIKE, in any case of ASCII letters.
+	Like  string
 	Limit int
 }
 

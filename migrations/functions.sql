@@ -216,7 +216,7 @@ CREATE TYPE leasesvc.write AS (
   old_version bigint, live_until timestamptz, follows integer[],
   -- The row, or its deletion
   name text COLLATE "C", version bigint, epoch bigint, hidden boolean, holder text, acquired_at timestamptz, expires_at timestamptz,
-  written_at timestamptz, attention_at timestamptz, scheduled boolean, renewable_by text, ttl interval, deleted boolean,
+  written_at timestamptz, attention_at timestamptz, scheduled boolean, one_use boolean, renewable_by text, ttl interval, deleted boolean,
   -- The request that a term begins for, if one does
   queue text, claim text, priority integer, queued boolean, chosen boolean
 );
@@ -263,7 +263,7 @@ BEGIN
     UPDATE leasesvc.leases l SET
       version = w.version, epoch = w.epoch, hidden = w.hidden, holder = w.holder, acquired_at = w.acquired_at,
       expires_at = w.expires_at, written_at = w.written_at, state = states[w.n + 1], attention_at = w.attention_at,
-      scheduled = w.scheduled, renewable_by = decode(w.renewable_by, 'base64'), ttl = w.ttl
+      scheduled = w.scheduled, one_use = w.one_use, renewable_by = decode(w.renewable_by, 'base64'), ttl = w.ttl
     FROM json_populate_recordset(NULL::leasesvc.write, writes) w, LATERAL (
       SELECT ctid FROM leasesvc.leases WHERE name = w.name AND version = w.old_version FOR NO KEY UPDATE SKIP LOCKED
     ) locked
@@ -283,9 +283,9 @@ BEGIN
     SELECT * FROM json_populate_recordset(NULL::leasesvc.write, writes) w WHERE old_version = 0 AND leasesvc.may_land(w, followed, queues_in_use)
   ), inserted AS (
     INSERT INTO leasesvc.leases
-      (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, renewable_by, ttl)
+      (name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, attention_at, scheduled, one_use, renewable_by, ttl)
     SELECT name, version, epoch, hidden, holder, acquired_at, expires_at, written_at, states[n + 1],
-      attention_at, scheduled, decode(renewable_by, 'base64'), ttl
+      attention_at, scheduled, one_use, decode(renewable_by, 'base64'), ttl
     FROM new ORDER BY name
     ON CONFLICT DO NOTHING RETURNING name
   ) SELECT ARRAY(SELECT n FROM new WHERE name IN (SELECT name FROM inserted) IS TRUE) INTO landed;

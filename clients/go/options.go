@@ -127,7 +127,9 @@ func (o *Options) check() error {
 // the lease, which for a job may be at three in the morning.
 func (o *Options) checkLimits() error {
 	const day = 24 * time.Hour
-	unprintable := func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }
+	unprintable := func(r rune) bool {
+		return !unicode.IsPrint(r) && !unicode.In(r, unicode.Join_Control, unicode.Other_Grapheme_Extend) || r == unicode.ReplacementChar
+	}
 	switch {
 	case len(o.Holder) > 200 || strings.ContainsFunc(o.Holder, unprintable) || strings.TrimSpace(o.Holder) != o.Holder:
 		return invalid("holder", "must be at most 200 bytes of printable UTF-8, with no space at either end")

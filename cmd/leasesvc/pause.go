@@ -39,12 +39,19 @@ It leaves one that is paused for at least as long already, and one that is made 
 		if prefix != "" {
 			return c.pausePrefix(ctx, prefix, options)
 		}
-		if !create {
-			if err := c.refuseUnknownName(ctx); err != nil {
-				return err
-			}
+		before, err := c.leaseToPause(ctx, create)
+		if err != nil {
+			return err
 		}
-		return c.showLease(c.client.Pause(ctx, c.name, options))
+		after, err := c.client.Pause(ctx, c.name, options)
+		if p := before.Paused; p != nil && err == nil {
+			end := "it was resumed"
+			if !p.Until.IsZero() {
+				end = p.Until.UTC().Format(time.RFC3339)
+			}
+			c.say(fmt.Sprintf("this replaces a pause that was to last until %s, with the reason %q", end, p.Reason))
+		}
+		return c.showLease(after, err)
 	})
 	cmd.Args = nameOrPrefix
 	return cmd
@@ -92,16 +99,19 @@ func nameOrPrefix(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// refuseUnknownName is needed because the server pauses any name, so that a typo would pause nothing that runs.
-func (c *call) refuseUnknownName(ctx context.Context) error {
-	if strings.HasSuffix(c.name, "/") {
-		return usageError(errors.New("this names no job; to pause all jobs under it, give it as --prefix"))
+// leaseToPause refuses an unknown name, since the server pauses any, and a typo would pause nothing that runs.
+func (c *call) leaseToPause(ctx context.Context, create bool) (leasesvc.Lease, error) {
+	if !create && strings.HasSuffix(c.name, "/") {
+		return leasesvc.Lease{}, usageError(errors.New("this names no job; to pause all jobs under it, give it as --prefix"))
 	}
-	_, err := c.client.Get(ctx, c.name)
-	if errors.Is(err, leasesvc.ErrNotFound) {
-		return fmt.Errorf("no such lease, and --create was not given%s", c.nameHint(ctx))
+	lease, err := c.client.Get(ctx, c.name)
+	switch {
+	case !errors.Is(err, leasesvc.ErrNotFound):
+		return lease, err
+	case create:
+		return lease, nil
 	}
-	return err
+	return lease, fmt.Errorf("no such lease, and --create was not given%s", c.nameHint(ctx))
 }
 
 func (c *call) pausePrefix(ctx context.Context, prefix string, options leasesvc.PauseOptions) error {

@@ -42,7 +42,7 @@ func TestARefreshKeepsFocusAndTypingAndAdmitsAnOutage(t *testing.T) {
 	s := newSite(t)
 	secret := s.acquire(rules.Acquire{Name: "team/job", Holder: "h"})
 	b := newTab(t, s.url)
-	b.tabTo("#prefix")
+	b.tabTo("#q")
 	b.press("tea")
 	s.acquire(rules.Acquire{Name: "another", Holder: "h"})
 	s.enqueue("another", "first")
@@ -53,17 +53,21 @@ func TestARefreshKeepsFocusAndTypingAndAdmitsAnOutage(t *testing.T) {
 
 	b.tabTo(`a[href$="job"]`)
 	s.release("team/job", secret, 3, "")
-	b.await(`$("#troubled .outcome").textContent`, "failed, exit 3")
+	b.await(`$("#troubled .wide").textContent`, "The last term: failed, exit 3")
 	b.expect(`document.activeElement.textContent`, "team/job")
 
 	s.down.Store(true)
 	b.await(`$("[role=alert]").innerText.startsWith("The server cannot be reached.")`, "true")
-	b.expect(`$$("tbody a").map(a => a.textContent)`, "team/job,another")
+	b.expect(`$$("tbody a").map(a => a.textContent)`, "team/job,another,team/job")
 	b.shoot("outage")
+	for range 2 {
+		b.do(chromedp.Click("#pause"))
+		b.expect(`[$("[role=alert]").innerText.startsWith("The server cannot be reached."), $("#live").className]`, "true,stale")
+	}
 	s.down.Store(false)
 	b.await(`$("[role=alert]").innerText`, "")
 
-	b.tabTo("#prefix")
+	b.tabTo("#q")
 	b.press(kb.Enter)
 	b.await(`$$("tbody a").map(a => a.textContent)`, "team/job")
 }
@@ -120,7 +124,7 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 	s.acquire(rules.Acquire{Name: name, Holder: markup("holder"), Value: &value})
 	s.enqueue(name, markup("candidate"))
 
-	b := newTab(t, s.url+"/ui?prefix="+url.QueryEscape(name[:60]))
+	b := newTab(t, s.url+"/ui?q="+url.QueryEscape(name[:60]))
 	b.do(chromedp.EmulateViewport(340, 700))
 	check := func(texts map[string]string) {
 		t.Helper()
@@ -130,10 +134,12 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 		b.expect(`[$$("em").length, document.scripts.length]`, "0,1")
 		b.expectNoSidewaysScroll()
 	}
-	b.expect(`$("#prefix").value`, name[:60])
+	b.expect(`$("#q").value`, name[:60])
 	check(map[string]string{"tbody a": name, "[data-label=Holder] bdi": markup("holder")})
 	b.do(chromedp.Click("tbody a"))
 	b.await(`document.title`, name+" · leasesvc")
+	b.do(chromedp.Click("#term-1 a"))
+	b.await(`location.search`, "?output=1")
 
 	// This arrives by a refresh, which is a second way into the page.
 	_, err := s.service.Revoke(t.Context(), rules.Revoke{Name: name, Epoch: 2, Reason: markup("reason")})
@@ -169,7 +175,7 @@ func TestADoubleClickedForcedRevokeSaysThatTheTermWasRevoked(t *testing.T) {
 	b.do(chromedp.Click(".revoke summary"), chromedp.Click("[name=force]"), chromedp.Click(".danger"))
 	b.await(`$("#term-1 .forced").textContent`, "by force")
 	b.do(chromedp.Click(".danger"))
-	b.await(`$("h1").textContent`, "The term was revoked")
+	b.await(`$("h1").textContent`, "It was revoked")
 }
 
 func TestForceIsNotTickedForTheSuccessorAfterBack(t *testing.T) {

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -21,17 +20,15 @@ const (
 // column is a term in a chart, placed in percent of it.
 type column struct {
 	X, Y, Width, Height float64
-	Kind                rules.Outcome
-	Label               string
+	Tone, Label         string
 }
 
 // newColumn stands in one of so many places, which are counted from the right.
 func (r *row) newColumn(term rules.Ended, place, places int, height float64) column {
-	round := func(x float64) float64 { return math.Round(100*x) / 100 }
 	step := 100 / float64(places)
 	return column{
 		X: round(100 - (float64(place)+0.9)*step), Width: round(0.8 * step), Y: round(100 - height), Height: round(height),
-		Kind: term.Outcome, Label: r.describe(term),
+		Tone: r.Outcome(term).Tone, Label: r.describe(term),
 	}
 }
 
@@ -61,10 +58,10 @@ func newStrip(r *row, terms []rules.Ended) strip {
 // durations is the chart of how long a job's runs took, the newest on the right.
 type durations struct {
 	Columns []column
-	Kinds   []rules.Outcome
-	// Longest is the top of the chart. Typical is the median of the successes, or 0.
-	Longest, Typical time.Duration
-	From             time.Time
+	Legend  []word
+	// Longest is the top of the chart.
+	Longest time.Duration
+	From    time.Time
 }
 
 func newDurations(r *row, terms []rules.Ended) durations {
@@ -72,20 +69,27 @@ func newDurations(r *row, terms []rules.Ended) durations {
 	if len(terms) == 0 {
 		return durations{}
 	}
-	d := durations{Kinds: outcomes(terms), From: terms[len(terms)-1].AcquiredAt, Longest: time.Millisecond}
-	var successes []time.Duration
+	d := durations{From: terms[len(terms)-1].AcquiredAt, Longest: time.Millisecond}
 	for _, term := range terms {
-		d.Longest = max(d.Longest, lasted(term))
-		if term.Outcome == rules.Released && term.ExitCode == 0 {
-			successes = append(successes, lasted(term))
-		}
-	}
-	if slices.Sort(successes); len(successes) > 0 {
-		d.Typical = successes[len(successes)/2]
+		d.Longest, d.Legend = max(d.Longest, lasted(term)), withWord(d.Legend, r.Outcome(term))
 	}
 	for i, term := range terms {
 		height := max(100*float64(lasted(term))/float64(d.Longest), lowestColumn)
 		d.Columns = append(d.Columns, r.newColumn(term, i, max(len(terms), fewestColumns), height))
 	}
 	return d
+}
+
+// usualLength is the median of the successes among the terms that a strip shows, so that all pages agree. It is 0 without any.
+func usualLength(terms []rules.Ended) time.Duration {
+	var successes []time.Duration
+	for _, term := range terms[:min(len(terms), stripTerms)] {
+		if term.Outcome == rules.Released && term.ExitCode == 0 {
+			successes = append(successes, max(lasted(term), time.Millisecond))
+		}
+	}
+	if slices.Sort(successes); successes == nil {
+		return 0
+	}
+	return successes[len(successes)/2]
 }

@@ -18,8 +18,8 @@ func TestAnUnreadableRowCostsOnlyItsOwnLine(t *testing.T) {
 	s.acquire(rules.Acquire{Name: "bad-held", Holder: "h"})
 	testdb.Exec(t, s.database, `UPDATE leasesvc.leases SET state = '\x01', version = version + 1 WHERE name LIKE 'bad%'`)
 
-	list := s.visit("GET", "/ui", "").says(t, 200, "bad unreadable This row cannot be read", "repair it with leasesvc forget")
-	if troubled, others := listed(list.body); !slices.Equal(troubled, []string{"bad", "bad-held"}) || !slices.Equal(others, []string{"good"}) {
+	list := s.visit("GET", "/ui", "").says(t, 200, "bad unreadable This row cannot be read", "repair it with 'leasesvc forget'")
+	if troubled, others := listed(list.body); !slices.Equal(troubled, []string{"bad", "bad-held"}) || !slices.Contains(others, "good") {
 		t.Errorf("the tables have %v and %v", troubled, others)
 	}
 	s.visit("GET", "/ui/leases/bad", "").says(t, 200, "unreadable", "repair it with 'leasesvc forget'").omits(t, "Pause…")

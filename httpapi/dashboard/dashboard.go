@@ -21,7 +21,7 @@ const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src
 
 // templates are parsed on first use: most processes never draw a page.
 var templates = sync.OnceValue(func() *template.Template {
-	funcs := template.FuncMap{"segment": url.PathEscape, "span": span, "lasted": lasted, "relative": relative}
+	funcs := template.FuncMap{"segment": url.PathEscape, "span": span, "lasted": lasted, "relative": relative, "count": countOf}
 	return template.Must(template.New("").Funcs(funcs).ParseFS(files, "templates/*.html"))
 })
 
@@ -38,12 +38,10 @@ type Visit struct {
 	Key string
 	// Prefixes narrows a prefix to those that the visitor may see.
 	Prefixes func(prefix string) []string
-	// MayRevoke is for an admin, who may also pause, resume and retry.
+	// MayRevoke is for an admin, who may also pause a lease and run a job.
 	MayRevoke bool
 	// MayCampaign is for a visitor who may acquire leases and read their output.
 	MayCampaign bool
-	// OutputEpoch is the term whose output is wanted, or 0 for the last to end.
-	OutputEpoch int64
 }
 
 // frame is what every page has.

@@ -9,9 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesvc/leasesvc/httpapi"
 	"github.com/leasesvc/leasesvc/internal/server/keys"
-	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -41,20 +39,22 @@ func TestAJobShowsItsRunsItsMissedTicksAndItsZone(t *testing.T) {
 		sleepUntil(4, 30)
 
 		page := s.visit("GET", "/ui/leases/web%2Freport", "").says(t, 200,
-			"The last run failed with exit code 3 on b , 1h 10m ago", "Asia/Tokyo", "Next tick in 30m Jan 1, 14:00 JST",
-			"No success since the tick 1h 30m ago Jan 1, 12:00 JST", "a success typically takes 1h 20m",
-			"Missed ticks 2000-01-01 13:00:00 JST 30m ago 2000-01-01 11:00:00 JST 2h 30m ago; an earlier run was still going No run started",
+			"The last run failed with exit code 3 on b , 1h 10m ago", "Asia/Tokyo", "Next run in 30m Jan 1, 14:00 JST",
+			"No success since the tick 1h 30m ago Jan 1, 12:00 JST", "Last run took 20m usually 1h 20m",
+			"did not run missed 2000-01-01 13:00:00 JST missed 2000-01-01 11:00:00 JST An earlier run was still going. Runs",
 			"Run again gives the tick of 2000-01-01 13:00:00 JST")
-		if got, want := columns(page), "failed 25, released 100"; got != want {
+		if got, want := columns(page), "failed 25, succeeded 100"; got != want {
 			t.Errorf("the chart of durations has %q, want %q", got, want)
 		}
-		list := s.visit("GET", "/ui", "").says(t, 200, "0 * * * * Asia/Tokyo", "in 30m Jan 1, 14:00 JST")
-		if got, want := columns(list), "failed 100, released 55"; got != want {
+		list := s.visit("GET", "/ui/groups/web", "").says(t, 200, "0 * * * * Asia/Tokyo", "in 30m Jan 1, 14:00 JST")
+		if got, want := columns(list), "failed 100, succeeded 55"; got != want {
 			t.Errorf("the list's strip has %q, want %q", got, want)
 		}
 
 		time.Sleep(30 * 24 * time.Hour)
-		s.visit("GET", "/ui/leases/web%2Freport", "").says(t, 200, "and at least 492 before them")
+		s.visit("GET", "/ui/leases/web%2Freport", "").says(t, 200, "721 ticks from 2000-01-01 13:00:00 JST to 2000-01-31 13:00:00 JST")
+		time.Sleep(300 * 24 * time.Hour)
+		s.visit("GET", "/ui/leases/web%2Freport", "").says(t, 200, "5,000 ticks", "Earlier ticks were not looked at")
 	})
 }
 
@@ -69,23 +69,26 @@ func TestTicksFromBeforeAScheduleAppliedAreNotMissed(t *testing.T) {
 		}
 		s.expect("new", "* * * * *", "")
 		time.Sleep(time.Minute / 2)
-		s.visit("GET", "/ui/leases/job", "").says(t, 200, "Missed ticks 2000-01-01 10:00:00 UTC 1h ago No run started").omits(t, "Run again")
-		s.visit("GET", "/ui/leases/new", "").says(t, 200, "Last success never").omits(t, "Missed ticks", "Run again")
+		s.visit("GET", "/ui/leases/job", "").says(t, 200, "did not run missed 2000-01-01 10:00:00 UTC Runs").omits(t, "Run again")
+		s.visit("GET", "/ui/leases/new", "").says(t, 200, "Last success never").omits(t, "did not run", "Run again")
 	})
 }
 
-func TestTheListGroupsLeasesByPrefix(t *testing.T) {
+func TestTheFirstPageHasGroupsThenOtherJobsThenLeadersBeforeFreeLocks(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, s *site) {
-		s.expect("web/sitemap", "@daily", "")
-		for _, name := range []string{"alone/lock", "db/a", "db/b", "top"} {
-			s.run(name, "h", 0)
+		for i := range 120 {
+			s.expect(fmt.Sprintf("web/%03d", i), "@daily", "")
 		}
-		var got []string
-		for _, m := range regexp.MustCompile(`id="(?:group|row)-([^"]*)"`).FindAllStringSubmatch(s.visit("GET", "/ui", "").body, -1) {
-			got = append(got, strings.ReplaceAll(m[1], "%2F", "/"))
+		s.expect("nightly", "@daily", "")
+		s.run("a/lock", "h", 0)
+		s.acquire(rules.Acquire{Name: "top", Holder: "h"})
+		page := s.visit("GET", "/ui", "").says(t, 200, "Nothing needs attention. Groups 1 web 120 jobs Jobs in no group 1")
+		if _, got := listed(page.body); !slices.Equal(got, []string{"nightly", "top", "a/lock"}) {
+			t.Errorf("the rows are %q", got)
 		}
-		if want := []string{"db/", "db/a", "db/b", "web/", "web/sitemap", "", "alone/lock", "top"}; !slices.Equal(got, want) {
-			t.Errorf("the groups and rows are %q, want %q", got, want)
+		last := s.visit("GET", "/ui/groups/web?page=3", "").says(t, 200, "page 3 of 3", "Previous page")
+		if _, got := listed(last.body); len(got) != 20 || got[0] != "web/100" || strings.Contains(last.body, "Next page") {
+			t.Errorf("the last page has %q", got)
 		}
 	})
 }
@@ -103,9 +106,9 @@ func TestOutputIsThatOfTheTermNamedAndNeverForAReadKey(t *testing.T) {
 	as := func(token, path string) reply {
 		return s.request("GET", path, "", "Authorization", "Bearer "+token, "Accept", "text/html")
 	}
-	as(worker, "/ui/leases/team%2Fjob").says(t, 200, "Output of epoch 2 second words").omits(t, "first words", "Run again", "Pause…")
-	as(worker, "/ui/leases/team%2Fjob?output=1").says(t, 200, "Output of epoch 1 first words")
-	as(worker, "/ui/leases/team%2Fdied").says(t, 200, "The last run fell silent", "Output of epoch 2 None is kept").omits(t, "all is well")
+	as(worker, "/ui/leases/team%2Fjob").says(t, 200, "Output of the last run", "second words").omits(t, "first words", "Run again", "Pause…")
+	as(worker, "/ui/leases/team%2Fjob?output=1").says(t, 200, "Output of an earlier run", "first words", "A newer run has ended")
+	as(worker, "/ui/leases/team%2Fdied").says(t, 200, "The last run fell silent", "None is kept").omits(t, "all is well")
 	for _, path := range []string{"/ui/leases/team%2Fjob", "/ui/leases/team%2Fjob?output=1", "/ui/leases/team/job?output=1"} {
 		as(reader, path).says(t, 200, "it takes a campaign or admin key").omits(t, "words")
 	}
@@ -130,6 +133,7 @@ func TestPauseResumeAndRunAgainAreSafeToSendTwice(t *testing.T) {
 			t.Errorf("a wrong duration lost the form, or paused the job:\n%s", refused.body)
 		}
 		twice("pause", "reason=disk+swap&for=2h").says(t, 200, "until 2000-01-01 02:00:01 UTC", "Reason: disk swap", "Resume")
+		twice("resume", "")
 		twice("pause", "reason=&for=").says(t, 200, "until it is resumed")
 		twice("resume", "").says(t, 200, "Pause…").omits(t, "Paused")
 		twice("retry", "epoch=1").says(t, 200, "The tick of 2000-01-01 00:00:00 UTC is waiting to run again").omits(t, "Run again")
@@ -158,7 +162,7 @@ func TestHistoryLabelsNotesAndEachReasonWithItsAuthor(t *testing.T) {
 		s.acquire(rules.Acquire{Name: "job", Holder: "h"})
 		revoke(rules.Revoke{Epoch: 2, Key: "ops", Reason: "stuck"})
 		revoke(rules.Revoke{Epoch: 2, Key: "on-call", Reason: "still stuck", Force: true})
-		s.visit("GET", "/ui/leases/job", "").says(t, 200, "2 revoked by force", "1 revoked h",
+		s.visit("GET", "/ui/leases/job", "").says(t, 200, "revoked by force", "revoked h",
 			"Revoked by key ops , reason: stuck Forced by key on-call , reason: still stuck",
 			"Note: stopped at row 7 Revoked by key ops , reason: deploy")
 	})
@@ -201,9 +205,9 @@ func TestAPageShowsSlotsCheckpointsSuccessorsAndDone(t *testing.T) {
 	s := newSite(t)
 	s.acquire(rules.Acquire{Name: "pool", Holder: "a", Slots: 3})
 	s.acquire(rules.Acquire{Name: "pool", Holder: "b", Slots: 3})
-	s.visit("GET", "/ui/leases/pool", "").says(t, 200, "pool slots", "Slots in use pool:slot-0 a held, epoch 1 pool:slot-1 b").omits(t, "free", "Epoch 0")
+	s.visit("GET", "/ui/leases/pool", "").says(t, 200, "pool 2 of 3 in use", "Slots 2 of 3 in use pool:slot-0 a held, epoch 1 pool:slot-1 b").omits(t, "free", "Epoch 0")
 	s.visit("GET", "/ui/leases/pool:slot-1", "").says(t, 200, "Slot of pool")
-	s.visit("GET", "/ui", "").says(t, 200, "pool pool slots pool:slot-0 held").omits(t, "free")
+	s.visit("GET", "/ui", "").says(t, 200, "pool 2 of 3 in use").omits(t, "pool free")
 	s.release("idle:slot-0", s.acquire(rules.Acquire{Name: "idle", Holder: "a", Slots: 3}), 0, "")
 	s.visit("GET", "/ui/leases/idle", "").says(t, 200, "No slot is held.")
 
@@ -223,17 +227,6 @@ func TestAPageShowsSlotsCheckpointsSuccessorsAndDone(t *testing.T) {
 	s.visit("GET", "/ui/leases/leader", "").says(t, 200, "Successor new")
 
 	s.release("order", s.acquire(rules.Acquire{Name: "order", Holder: "h", Retain: time.Hour}), 1, "")
-	s.visit("GET", "/ui", "").says(t, 200, "failed, exit 1").omits(t, "Needs attention")
-}
-
-// A store that was written for the released interface has no further capability.
-func TestPagesWorkOnAStoreThatKeepsNoOutput(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, s *site) {
-		s.runTick("job", "h", time.Second, 1, "")
-		service := lease.NewService(struct{ lease.Store }{s.store}, lease.Config{})
-		defer service.Close()
-		s.client = direct{httpapi.New(httpapi.Config{Service: service})}
-		s.visit("GET", "/ui", "").says(t, 200, "failed, exit 1")
-		s.visit("GET", "/ui/leases/job", "").says(t, 200, "failed, exit 1")
-	})
+	s.visit("GET", "/ui", "").says(t, 200, "Nothing needs attention", "2 one-use names")
+	s.visit("GET", "/ui?kind=once", "").says(t, 200, "failed, exit 1")
 }

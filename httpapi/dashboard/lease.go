@@ -3,7 +3,7 @@ package dashboard
 import (
 	"context"
 	"net/http"
-	"strconv"
+	"strings"
 
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
@@ -21,25 +21,29 @@ type leasePage struct {
 	Terms  []rules.Ended
 	Output shownOutput
 
-	// A job has the first two, and any other lease has the timeline.
+	// Hosted says that a live host would start the job when asked.
+	Hosted    bool
 	Durations durations
-	Missed    missedTicks
-	Timeline  timeline
+	Gaps      gaps
+	// Timeline is for a lease that is no job.
+	Timeline timeline
 }
 
-// Lease draws one lease with its queue, its terms and their output.
-func (v Visit) Lease(s *lease.Service, name string) error {
+// Lease draws one lease with its queue, its terms and their output. An epoch chooses the output.
+func (v Visit) Lease(s *lease.Service, name string, outputEpoch int64) error {
 	page := leasePage{frame: frame{v, name, true}}
 	st, err := s.Get(v.R.Context(), name)
 	if refusal := rules.RefusalOf(err); refusal != nil && refusal.Code == rules.Unreadable {
 		page.Row, page.Repair, err = v.newRow(refusal.Lease), refusal.Detail, nil
+	} else if err == nil && st.Fleet != nil && st.Epoch == 0 && st.Paused == nil { // an alert about a crontab links here
+		return v.Group(s, strings.TrimSuffix(name, "/"), 1)
 	} else if err == nil {
 		if !v.MayCampaign {
 			hidden := *st.Record
 			hidden.Checkpoint, st.Record = "", &hidden
 		}
 		page.Row = v.newRow(st)
-		err = page.fill(v.R.Context(), s)
+		err = page.fill(v.R.Context(), s, outputEpoch)
 	}
 	if err != nil {
 		return err
@@ -47,32 +51,24 @@ func (v Visit) Lease(s *lease.Service, name string) error {
 	return render(v, http.StatusOK, "lease.html", page)
 }
 
-func (p *leasePage) fill(ctx context.Context, s *lease.Service) error {
+func (p *leasePage) fill(ctx context.Context, s *lease.Service, outputEpoch int64) error {
 	r := p.Row
-	terms, err := s.History(ctx, r.Name, rules.HistoryKept)
+	histories, err := s.Histories(ctx, []rules.Status{r.Status}, rules.HistoryKept)
 	if err != nil {
 		return err
 	}
-	p.Terms = r.endedBefore(terms)
+	p.Terms = r.endedBefore(histories[0])
+	r.Usual, r.slotsInUse = usualLength(p.Terms), new(len(r.Slots))
 	shown := min(len(r.Queue), shownInQueue)
 	p.Front, p.Behind = r.Queue[:shown], len(r.Queue)-shown
 	if r.IsJob() {
-		p.Durations, p.Missed = newDurations(r, p.Terms), findMissedTicks(r, p.Terms)
+		p.Durations, p.Gaps = newDurations(r, p.Terms), findGaps(r, p.Terms)
 	} else {
 		p.Timeline = newTimeline(r, p.Terms)
 	}
-
-	epoch := p.OutputEpoch
-	if epoch == 0 && r.Previous != nil {
-		epoch = r.Previous.Epoch
+	if p.Hosted, err = s.Hosted(ctx, r.Status); err != nil || !p.MayCampaign {
+		return err
 	}
-	if p.MayCampaign && epoch != 0 {
-		p.Output, err = readOutput(ctx, s, r.Name, epoch)
-	}
+	p.Output, err = readOutput(ctx, s, r, p.Terms, outputEpoch)
 	return err
-}
-
-// Form is an empty form for the term that the page shows.
-func (p leasePage) Form(action string) shownForm {
-	return shownForm{Form{Action: action, Name: p.Row.Name, Epoch: strconv.FormatInt(p.Row.Epoch, 10)}, p.Root, p.Row.Holder}
 }

@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,7 +22,7 @@ pg_dump: error: could not write to output file: No space left on device
 `
 
 // fleet is two weeks in the life of a small cluster.
-func fleet(s *site) {
+func fleet(s *site, crontab *rules.Crontab) {
 	end := time.Now().Add(fleetAge)
 	var hosts sync.WaitGroup
 	defer hosts.Wait()
@@ -29,6 +30,9 @@ func fleet(s *site) {
 	// succeeds (.), fails (F), or is never started (-).
 	job := func(name, spec, zone string, usual time.Duration, fates string) {
 		parsed := s.cron(spec, zone)
+		if strings.HasPrefix(name, crontab.Group) {
+			crontab.Jobs = append(crontab.Jobs, s.declare(name, spec, zone))
+		}
 		ticks := make([]time.Time, len(fates))
 		for i, before := len(fates)-1, end.Add(-2*usual); i >= 0; i-- {
 			ticks[i] = parsed.Latest(before)
@@ -52,6 +56,7 @@ func fleet(s *site) {
 	job("nightly/backup", "0 3 * * *", "Europe/Berlin", 20*time.Minute, "......-.....F")
 	job("nightly/invoices", "30 6 * * *", "Europe/Berlin", 4*time.Minute, "............")
 	job("nightly/reindex", "0 1 * * *", "Europe/Berlin", 50*time.Minute, "....F.......")
+	job("nightly/sync-stock", "*/10 * * * *", "Europe/Berlin", 2*time.Minute, strings.Repeat(".", 110))
 	job("web/rotate-logs", "15 * * * *", "UTC", 10*time.Second, "..........---")
 	job("web/sitemap", "0 */6 * * *", "UTC", time.Minute, "........F...")
 
@@ -74,6 +79,9 @@ func fleet(s *site) {
 	}
 	s.run("deploy/production", "ci-run-4182", 0)
 	s.acquire(rules.Acquire{Name: "billing/leader", Holder: pods[0], TTL: 3 * time.Hour, Value: new("10.0.4.17:7000")})
+	for i := range 500 {
+		s.once(fmt.Sprint("webhook/evt_", i))
+	}
 	hosts.Wait()
 	_, err := s.service.Pause(s.t.Context(), rules.Pause{Name: "nightly/reindex", Reason: "The search cluster is being upgraded", Key: "ops"})
 	must(s.t, err)
@@ -88,22 +96,34 @@ const contrast = `(() => {
 		.map(text => Math.max(text / card, card / text)));
 })()`
 
-// With -screenshots, list-light-1120.png is the picture for docs/dashboard.png.
+// With -screenshots, first-light-1120.png is the picture for docs/dashboard.png.
 func TestPagesAreLegibleInLightAndDarkOnDesktopAndPhone(t *testing.T) {
 	t.Parallel()
-	s := open(t, withPast(t, fleetAge, fleet)).serve("")
+	crontab := rules.Crontab{Group: "nightly"}
+	s := open(t, withPast(t, fleetAge, func(s *site) { fleet(s, &crontab) })).serve("")
+	s.reportCrontab("worker-3", "5d1e09c2", crontab)
+	s.reportCrontab("worker-1", "a83f77b0", crontab)
+	s.reportCrontab("worker-2", "a83f77b0", crontab)
+	_, err := s.service.Trigger(t.Context(), rules.Trigger{Name: "nightly/invoices"})
+	must(t, err)
+	secret := s.acquire(rules.Acquire{Name: "nightly/invoices", Holder: "worker-2", Triggered: true})
+	must(t, s.service.SaveOutput(t.Context(), "nightly/invoices", secret, "1,204 invoices are due\nsent 300\n", false, true))
 	s.enqueue("billing/leader", "billing-api-7d9f8b6c5d-q8r7w")
 	s.enqueue("billing/leader", "billing-api-7d9f8b6c5d-m5n3z")
 	b := newTab(t, s.url)
-	for page, path := range map[string]string{"list": "/ui", "lease": "/ui/leases/billing%2Fleader", "job": "/ui/leases/nightly%2Fbackup", "slots": "/ui/leases/partner-api"} {
+	for page, path := range map[string]string{
+		"first": "/ui", "search": "/ui?q=in", "group": "/ui/groups/nightly", "lease": "/ui/leases/billing%2Fleader",
+		"job": "/ui/leases/nightly%2Fbackup", "running": "/ui/leases/nightly%2Finvoices", "slots": "/ui/leases/partner-api",
+	} {
 		b.do(chromedp.Navigate(s.url + path))
 		for scheme, card := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(24, 28, 37)"} {
 			b.prefer(scheme)
 			b.expect(`getComputedStyle($(".card")).backgroundColor`, card)
 			b.expect(contrast+" >= 4.5", "true")
-			for _, width := range []int64{360, 1024, 1120} {
+			for _, width := range []int64{360, 880, 1120} {
 				b.do(chromedp.EmulateViewport(width, 600))
 				b.expectNoSidewaysScroll()
+				b.expect(`matchMedia("(min-width: 800px)").matches == $$("thead").every(e => e.offsetHeight) || !$("thead")`, "true")
 				b.expect(`$$("td, th, dd, .lanes bdi").filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)`, "")
 				b.shoot(fmt.Sprint(page, "-", scheme, "-", width))
 			}

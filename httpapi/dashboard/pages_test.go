@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,28 +12,25 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/lease/rules"
-	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 var (
-	rowID    = regexp.MustCompile(`<tr id="row-([^"]*)"`)
+	rowID    = regexp.MustCompile(`<tr id="(row|trouble)-([^"]*)"`)
 	nextLink = regexp.MustCompile(`rel="next" href="\.([^"]*)"`)
 )
 
-// listed returns the escaped names in the two tables.
+// listed returns the names that need attention, and those in the other tables.
 func listed(page string) (troubled, others []string) {
-	names := func(part string) (names []string) {
-		for _, m := range rowID.FindAllStringSubmatch(part, -1) {
-			names = append(names, m[1])
+	for _, m := range rowID.FindAllStringSubmatch(page, -1) {
+		if name, _ := url.PathUnescape(html.UnescapeString(m[2])); m[1] == "trouble" {
+			troubled = append(troubled, name)
+		} else {
+			others = append(others, name)
 		}
-		return names
 	}
-	top, rest, _ := strings.Cut(page, `<section id="others">`)
-	return names(top), names(rest)
+	return troubled, others
 }
 
 func TestOverdueAndFailedJobsComeFirstFromAnyPage(t *testing.T) {
@@ -53,20 +51,24 @@ func TestOverdueAndFailedJobsComeFirstFromAnyPage(t *testing.T) {
 		}
 	})).serve("")
 
-	first := s.request("GET", "/ui", "").body
-	troubled, others := listed(first)
+	troubled, _ := listed(s.request("GET", "/ui", "").body)
 	if want := []string{"z-overdue", "z-running", "a-failed", "z-failed"}; !slices.Equal(troubled, want) {
 		t.Errorf("the first table has %v, want %v", troubled, want)
 	}
-	next := nextLink.FindStringSubmatch(first)
-	if next == nil {
-		t.Fatal("no link to the next page")
+	if _, all := s.allPages("/ui?kind=lock"); len(all) != 58 || !slices.IsSorted(all) || len(slices.Compact(all)) != 58 {
+		t.Errorf("the pages should have every lock once, and have %v", all)
 	}
-	second := s.request("GET", html.UnescapeString(next[1]), "").body
-	_, more := listed(second)
-	if all := slices.Concat(others, more); len(all) != 59 || !slices.IsSorted(all) || len(slices.Compact(all)) != 59 || nextLink.MatchString(second) {
-		t.Errorf("the two pages should have every lease after a-failed once, and have %v", all)
+}
+
+// allPages is listed for a page and those that follow it.
+func (s *site) allPages(path string) (troubled, others []string) {
+	page := s.request("GET", path, "").body
+	troubled, others = listed(page)
+	if next := nextLink.FindStringSubmatch(page); next != nil {
+		moreTroubled, more := s.allPages(html.UnescapeString(next[1]))
+		return append(troubled, moreTroubled...), append(others, more...)
 	}
+	return troubled, others
 }
 
 func TestAKeySeesOnlyItsPrefixesAndOnlyAnAdminMayRevoke(t *testing.T) {
@@ -123,8 +125,12 @@ func TestFailedLocksCrowdOutNoJob(t *testing.T) {
 		failures.Wait()
 		s.release("z-overdue", s.acquire(rules.Acquire{Name: "z-overdue", Holder: "h", Schedule: s.cron("* * * * *", "")}), 0, "")
 	})).serve("")
-	if troubled, _ := listed(s.request("GET", "/ui", "").body); len(troubled) != 50 || troubled[0] != "z-overdue" {
+	first := s.request("GET", "/ui", "").says(t, 200, "Needs attention 601", "These are the 50 most urgent. Show all")
+	if troubled, _ := listed(first.body); len(troubled) != 50 || troubled[0] != "z-overdue" {
 		t.Errorf("the first table has %v", troubled)
+	}
+	if all, _ := s.allPages("/ui?state=attention"); len(all) != 601 {
+		t.Errorf("%d are shown in all", len(all))
 	}
 }
 
@@ -151,11 +157,11 @@ func TestBrowsersGetPagesUnderAStrictPolicyAndProgramsGetProblems(t *testing.T) 
 		{"GET", "/ui/leases/job/", 200, "Revoke epoch 1"},
 		{"GET", "/ui/leases/job/revoke", 200, "Revoke epoch 1"},
 		{"GET", "/ui/leases/svc/db", 200, `action="./../../../ui/leases/svc%2Fdb/revoke"`},
-		{"GET", "/ui/leases/svc/other", 404, "All leases"},
+		{"GET", "/ui/leases/svc/other", 404, "Overview"},
 		{"GET", "/ui?prefix=x", 200, "No lease's name starts with"},
-		{"GET", "/ui?after=z", 200, "No leases on this page"},
+		{"GET", "/ui?after=z", 200, "No further lease was found"},
 		{"GET", "/ui?prefix=%1B", 400, "not printable"},
-		{"GET", "/ui/leases/unknown", 404, "All leases"},
+		{"GET", "/ui/leases/unknown", 404, "Overview"},
 		{"GET", "/ui/assets/..%2Ftemplates%2Flist.html", 404, "no such file"},
 		{"POST", "/ui/leases/job/revoke", 400, "epoch is required"},
 		{"POST", "/ui/leases/job/revoke?epoch=2", 410, "Nothing was revoked"},
@@ -202,37 +208,5 @@ func TestTheTimelinePlacesTermsByTimeAndBoundsItsLanes(t *testing.T) {
 	page := s.request("GET", "/ui/leases/many", "").body
 	if lanes, terms := strings.Count(page, "<svg"), len(bars.FindAllString(page, -1)); lanes != 9 || terms != 12 {
 		t.Errorf("12 holders got %d bars in %d lanes, want 12 in 8 and a shared one", terms, lanes)
-	}
-}
-
-// BenchmarkPages draws pages from 1,000,000 leases, of which a tenth have a
-// schedule that is not yet due, and a thousand have failed.
-func BenchmarkPages(b *testing.B) {
-	s := open(b, testdb.URL(b)).serve("")
-	s.acquire(rules.Acquire{Name: "held", Holder: "h"})
-	s.run("failed", "h", 1)
-	s.release("scheduled", s.acquire(rules.Acquire{Name: "scheduled", Holder: "h", Schedule: s.cron("@yearly", "")}), 0, "")
-	for i := range rules.HistoryKept {
-		s.run("busy", fmt.Sprint("host-", i), 0)
-	}
-	conn, err := pgx.Connect(b.Context(), s.database)
-	must(b, err)
-	defer conn.Close(b.Context())
-	_, err = conn.Exec(b.Context(), `INSERT INTO leasesvc.leases
-		(name, epoch, version, acquired_at, expires_at, written_at, attention_at, hidden, scheduled, holder, state)
-		SELECT 'copy/' || lpad(n::text, 7, '0'), epoch, version, acquired_at, expires_at, written_at, attention_at, hidden, scheduled, holder, state
-		FROM generate_series(1, 1000000) n JOIN leasesvc.leases
-		ON name = CASE WHEN n % 1000 = 0 THEN 'failed' WHEN n % 10 = 0 THEN 'scheduled' ELSE 'held' END;
-		ANALYZE leasesvc.leases`)
-	must(b, err)
-
-	for _, page := range [][2]string{{"first", ""}, {"prefix", "?prefix=copy/05"}, {"later", "?after=copy/09"}, {"lease", "/leases/busy"}} {
-		b.Run(page[0], func(b *testing.B) {
-			for b.Loop() {
-				if r := s.request("GET", "/ui"+page[1], ""); r.StatusCode != http.StatusOK {
-					b.Fatal(r.body)
-				}
-			}
-		})
 	}
 }

@@ -6,25 +6,13 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// Form is one of an admin's forms, with its fields as they were typed.
-type Form struct {
-	// Action is revoke, pause, resume or retry.
-	Action, Name       string
-	Epoch, Reason, For string
-	Force              bool
-}
-
-// shownForm is a Form as its template needs it.
-type shownForm struct {
-	Form
-	Root, Holder string
-}
-
 type problemPage struct {
 	frame
 	Detail, Name string
 	// Again is a form that is worth sending again.
 	Again *shownForm
+	// Paused is the lease whose pause was in the way.
+	Paused *row
 }
 
 // Problem draws an error, with a link to the named lease if there is one.
@@ -37,7 +25,7 @@ func (v Visit) newProblemPage(status int, detail, name string) problemPage {
 	sentForm := v.R.Method == http.MethodPost
 	switch {
 	case status == http.StatusGone:
-		page.Title, page.Detail = "Nothing was revoked", "The term that you confirmed had already ended. Any later term is untouched."
+		page.Title, page.Detail = "Nothing was revoked", "What you confirmed had already ended. Nothing that began later is touched."
 	case status == http.StatusUnauthorized:
 		page.Title, page.Detail = "A key is needed", "Reload, and give an API key as the password, with any user name. Make one with 'leasesvc keys create'."
 	case status == http.StatusServiceUnavailable && sentForm:
@@ -64,11 +52,14 @@ func (v Visit) FormProblem(status int, detail string, refusal *rules.Refusal, se
 		}
 	// The next two are what the second half of a double click meets.
 	case refusal.Code == rules.Lost && refusal.Reason == rules.Revoked:
-		page.Title, page.Detail = "The term was revoked", "Epoch "+sent.Epoch+" has been revoked, and is over. Any later term is untouched."
+		page.Title, page.Detail = "It was revoked", "What you confirmed has been revoked, and is over. Nothing that began later is touched."
 	case refusal.Cause == rules.CauseRunning || refusal.Cause == rules.CauseStale:
 		page.Title, page.Detail = "A run has already started", "A run has started since the page was drawn, so no further one was added."
 	case refusal.Code != rules.Lost:
 		page.Title, page.Detail = "Nothing was changed", detail
+	}
+	if refusal != nil && refusal.Cause == rules.CausePaused {
+		page.Paused = v.newRow(refusal.Lease)
 	}
 	return render(v, status, "problem.html", page)
 }

@@ -1,11 +1,13 @@
 package dashboard
 
 import (
-	"fmt"
+	"context"
+	"strings"
 	"time"
 
 	"github.com/leasesvc/leasesvc/httpapi/internal/attention"
 	"github.com/leasesvc/leasesvc/internal/schedule"
+	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -15,10 +17,13 @@ type row struct {
 	Root string
 	// zone is the schedule's, in which all of the lease's times are shown.
 	zone *time.Location
+	// slotsInUse is nil if the page has not counted them.
+	slotsInUse *int
 
-	// Only the list fills these.
+	// addQueuesAndTerms fills these. Usual is 0 if no recent term has succeeded.
 	Waiting int
 	Recent  strip
+	Usual   time.Duration
 }
 
 func (v Visit) newRow(st rules.Status) *row {
@@ -31,17 +36,104 @@ func (v Visit) newRow(st rules.Status) *row {
 	return r
 }
 
+func (v Visit) rows(leases []rules.Status) []*row {
+	rows := make([]*row, len(leases))
+	for i, st := range leases {
+		rows[i] = v.newRow(st)
+	}
+	return rows
+}
+
+// addQueuesAndTerms completes the rows of a table, and returns up to limit ended terms of each.
+func addQueuesAndTerms(ctx context.Context, s *lease.Service, rows []*row, limit int) ([][]rules.Ended, error) {
+	if len(rows) == 0 {
+		return nil, nil
+	}
+	names, leases := make([]string, len(rows)), make([]rules.Status, len(rows))
+	for i, r := range rows {
+		names[i], leases[i] = r.Name, r.Status
+	}
+	sizes, err := s.QueueSizes(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	histories, err := s.Histories(ctx, leases, limit)
+	for i, terms := range histories {
+		r := rows[i]
+		histories[i] = r.endedBefore(terms)
+		r.Waiting, r.Recent, r.Usual = sizes[r.Name], newStrip(r, histories[i]), usualLength(histories[i])
+	}
+	return histories, err
+}
+
 // Running reports whether a term is open.
 func (r *row) Running() bool { return r.State() != rules.StateFree }
 
 // Failed leaves out a lease that somebody has since taken up.
 func (r *row) Failed() bool { return !r.Running() && r.LastFailed() }
 
+// Revoked reports whether the latest term was cut short, and has ended without a success.
+func (r *row) Revoked() bool {
+	p := r.Previous
+	return !r.Running() && p != nil && (p.Outcome == rules.Revoked || p.Outcome == rules.Preempted) && p.ExitCode != 0
+}
+
+// Missed reports whether a job is overdue for a tick that nobody started.
+func (r *row) Missed() bool {
+	if r.Schedule == "" || r.Running() || !r.Overdue() {
+		return false
+	}
+	s, err := schedule.Parse(r.Schedule, r.Timezone)
+	return !r.Failed() && !r.Revoked() || err == nil && s.Latest(r.Now.Add(-r.Late())).After(r.LastTick())
+}
+
+// Blocking is the tick that has come and waits for the open term, or zero.
+func (r *row) Blocking() time.Time {
+	if tick := r.BlockedTick(); !tick.After(r.Now) {
+		return tick
+	}
+	return time.Time{}
+}
+
+// NextRun is the next tick that no pause will skip, or zero.
+func (r *row) NextRun() time.Time {
+	st := r.Status
+	if p := r.Paused; p != nil && p.Until.IsZero() {
+		return time.Time{}
+	} else if p != nil {
+		st.Now = p.Until.Add(-time.Microsecond)
+	}
+	return st.NextTick()
+}
+
 // Unreadable reports whether only the row's columns are known.
 func (r *row) Unreadable() bool { return r.Trouble() == rules.TroubleUnreadable }
 
-// IsJob reports whether the lease runs at ticks.
-func (r *row) IsJob() bool { return attention.IsJob(r.Status) }
+// IsJob reports whether the lease runs at ticks, or did.
+func (r *row) IsJob() bool { return attention.IsJob(r.Status) || r.RetiredJob() }
+
+// RetiredJob reports whether the lease has lost its schedule, and has not been used since.
+func (r *row) RetiredJob() bool {
+	if r.Schedule != "" || r.Expectation != nil {
+		return false
+	}
+	latest := r.withOpenTerm(nil)
+	if r.Previous != nil {
+		latest = append(latest, *r.Previous)
+	}
+	return len(r.PastSchedules) > 0 && (latest == nil || !latest[0].AcquiredAt.After(r.PastSchedules[0].Until))
+}
+
+// Group is the job's crontab, or else its name up to the first slash. It is empty if there is neither.
+func (r *row) Group() string {
+	switch {
+	case r.Line != nil:
+		return r.Line.Group
+	case r.Expectation != nil && strings.HasPrefix(r.Name, rules.GroupRow(r.Expectation.Group)):
+		return r.Expectation.Group
+	}
+	return r.Name[:max(strings.Index(r.Name, "/"), 0)]
+}
 
 // SlotOf is the name whose slot this lease is, or empty.
 func (r *row) SlotOf() string {
@@ -54,27 +146,8 @@ func (r *row) SlotOf() string {
 // Left is the time until the term expires.
 func (r *row) Left() time.Duration { return r.ExpiresAt.Sub(r.Now) }
 
-// Badges are the words for the lease's state, the most urgent first.
-func (r *row) Badges() []string {
-	var badges []string
-	add := func(badge string, applies bool) {
-		if applies {
-			badges = append(badges, badge)
-		}
-	}
-	add("unreadable", r.Unreadable())
-	add("future", r.Trouble() == rules.TroubleFuture)
-	add("crontab", r.Trouble() == rules.TroubleCrontab)
-	add("overdue", r.Overdue())
-	add("failed", r.Failed())
-	add(string(r.State()), r.Running())
-	add("paused", r.Paused != nil)
-	add("retrying", !r.RetryTick().IsZero())
-	add("done", r.Done)
-	add("slots", r.HasSlots()) // in place of "free", which would suggest that there is room
-	add("free", len(badges) == 0)
-	return badges
-}
+// Age is how long the open term has lasted.
+func (r *row) Age() time.Duration { return r.Now.Sub(r.AcquiredAt) }
 
 // Stamp words a time in full.
 func (r *row) Stamp(t time.Time) string { return t.In(r.zone).Format("2006-01-02 15:04:05 MST") }
@@ -87,7 +160,9 @@ func (r *row) withOpenTerm(terms []rules.Ended) []rules.Ended {
 	if !r.Running() {
 		return terms
 	}
-	open := rules.Ended{Epoch: r.Epoch, Holder: r.Holder, AcquiredAt: r.AcquiredAt, EndedAt: r.Now, Outcome: rules.Outcome(r.State()), Tick: r.Term.Tick}
+	open := rules.Ended{
+		Epoch: r.Epoch, Holder: r.Holder, AcquiredAt: r.AcquiredAt, EndedAt: r.Now, Outcome: stillOpen, ExitCode: rules.NoExitCode, Tick: r.Term.Tick,
+	}
 	return append([]rules.Ended{open}, terms...)
 }
 
@@ -98,15 +173,6 @@ func (r *row) endedBefore(terms []rules.Ended) []rules.Ended {
 		terms = terms[1:]
 	}
 	return terms
-}
-
-// describe is the label of a term in a chart.
-func (r *row) describe(term rules.Ended) string {
-	outcome := string(term.Outcome)
-	if term.ExitCode > 0 {
-		outcome += fmt.Sprint(" with exit ", term.ExitCode)
-	}
-	return fmt.Sprintf("Epoch %d, %s: %s, %s from %s", term.Epoch, term.Holder, outcome, span(lasted(term)), r.Stamp(term.AcquiredAt))
 }
 
 func lasted(term rules.Ended) time.Duration { return term.EndedAt.Sub(term.AcquiredAt) }

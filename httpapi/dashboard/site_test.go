@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"crypto/rand"
+	"fmt"
 	"html"
 	"io"
 	"log/slog"
@@ -22,6 +23,7 @@ import (
 	"github.com/leasesvc/leasesvc/internal/server/store"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 // site is a real server on a database of its own.
@@ -130,6 +132,46 @@ func (s *site) run(name, holder string, exitCode int) {
 	s.release(name, s.acquire(rules.Acquire{Name: name, Holder: holder}), exitCode, "")
 }
 
+func (s *site) once(name string) {
+	s.t.Helper()
+	s.release(name, s.acquire(rules.Acquire{Name: name, Holder: "h", Once: true}), 0, "")
+}
+
+// copyRow makes a crowd in Postgres. Each copy's name is an expression of n.
+func (s *site) copyRow(name, copyName string, copies int) {
+	const columns = "epoch, version, acquired_at, expires_at, written_at, attention_at, hidden, scheduled, one_use, holder, state"
+	from := fmt.Sprintf("generate_series(1, %d) n WHERE name = '%s'", copies, name)
+	testdb.Exec(s.t, s.database, "INSERT INTO leasesvc.leases (name, "+columns+") SELECT "+copyName+", "+columns+" FROM leasesvc.leases, "+from)
+	testdb.Exec(s.t, s.database, "INSERT INTO leasesvc.marks (name, watched, prune_at) SELECT "+copyName+", watched, prune_at FROM leasesvc.marks, "+from)
+}
+
+func (s *site) pause(name, reason string, span time.Duration) {
+	s.t.Helper()
+	_, err := s.service.Pause(s.t.Context(), rules.Pause{Name: name, Reason: reason, For: span})
+	must(s.t, err)
+}
+
+// report is a daemon's, whose jobs run each hour.
+func (s *site) report(group, host, version string, jobs ...string) {
+	s.t.Helper()
+	crontab := rules.Crontab{Group: group}
+	for _, job := range jobs {
+		crontab.Jobs = append(crontab.Jobs, s.declare(group+"/"+job, "@hourly", "UTC"))
+	}
+	s.reportCrontab(host, version, crontab)
+}
+
+func (s *site) declare(name, spec, zone string) rules.Declare {
+	line := rules.Line{Number: len(name), Program: filepath.Base(name) + ".sh", Digest: name, Command: name}
+	return rules.Declare{Name: name, Line: line, Schedule: s.cron(spec, zone), Timezone: zone, CatchUp: time.Hour}
+}
+
+func (s *site) reportCrontab(host, version string, crontab rules.Crontab) {
+	s.t.Helper()
+	_, _, err := s.service.Report(s.t.Context(), rules.Host{Name: host, Instance: host, State: rules.HostRunning, Version: version, Zone: "UTC"}, crontab)
+	must(s.t, err)
+}
+
 func (s *site) cron(spec, zone string) *schedule.Schedule {
 	parsed, err := schedule.Parse(spec, zone)
 	must(s.t, err)
@@ -220,7 +262,7 @@ func (r reply) text() string {
 	return strings.Join(strings.Fields(html.UnescapeString(tag.ReplaceAllString(r.body, " "))), " ")
 }
 
-func (r reply) says(t *testing.T, status int, texts ...string) reply {
+func (r reply) says(t testing.TB, status int, texts ...string) reply {
 	t.Helper()
 	if r.StatusCode != status {
 		t.Errorf("got %s, want %d: %s", r.Status, status, r.text())

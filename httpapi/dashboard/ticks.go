@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -10,101 +11,112 @@ import (
 
 const (
 	// ticksSearched bounds the work for a job that has been dead for long.
-	ticksSearched = 500
-	missedShown   = 8
+	ticksSearched = 5000
 	// startAllowance is how long hosts get to start a tick before a page calls it missed.
 	startAllowance = time.Minute
 )
 
-// missedTicks are the ticks for which no run started, newest first.
-type missedTicks struct {
-	Latest []missedTick
-	// Earlier counts the others. With AtLeast, the search gave up before their end.
-	Earlier int
-	AtLeast bool
+// gaps are the ticks for which no run started, newest first.
+type gaps struct {
+	Stretches []*gap
+	// Cut is set if the search gave up before their end.
+	Cut bool
 }
 
-type missedTick struct {
-	At time.Time
-	// Why is empty if nothing that is still known explains it.
-	Why string
+// gap is ticks in a row that did not run for one cause.
+type gap struct {
+	First, Last time.Time
+	Ticks       int
+	cause
 }
 
-func findMissedTicks(r *row, terms []rules.Ended) missedTicks {
-	var missed missedTicks
-	s, err := schedule.Parse(r.Schedule, r.Timezone)
-	if err != nil {
-		return missed
-	}
-	from := r.accountedFrom(s, terms)
-	terms = r.withOpenTerm(terms)
-	tick := s.Latest(r.Now.Add(-startAllowance))
-	for range ticksSearched {
-		if tick.IsZero() || tick.Before(from) {
-			return missed
-		}
-		started := slices.ContainsFunc(terms, func(t rules.Ended) bool {
-			return t.Tick.Equal(tick) && (t.Outcome != rules.Unstarted || t.Failure())
-		})
-		if !started && len(missed.Latest) < missedShown {
-			missed.Latest = append(missed.Latest, missedTick{tick, r.whyMissed(tick, terms)})
-		} else if !started {
-			missed.Earlier++
-		}
-		tick = s.Latest(tick.Add(-time.Second))
-	}
-	missed.AtLeast = true
-	return missed
+// cause is zero if nothing that is known explains a gap.
+type cause struct {
+	Pause *rules.PastPause
+	// Blocked says that an earlier run was still going.
+	Blocked bool
 }
 
-// accountedFrom is the time from which the schedule applied and the history is whole.
-func (r *row) accountedFrom(s *schedule.Schedule, terms []rules.Ended) time.Time {
-	if e := r.Expectation; e != nil {
-		if len(terms) == rules.HistoryKept && terms[len(terms)-1].AcquiredAt.After(e.Since) {
-			return terms[len(terms)-1].AcquiredAt
+func findGaps(r *row, ended []rules.Ended) (g gaps) {
+	terms, pauses := r.withOpenTerm(ended), r.PastPauses
+	if r.Paused != nil {
+		pauses = slices.Concat([]rules.PastPause{{Paused: *r.Paused, EndedAt: r.Now}}, pauses)
+	}
+	started := map[int64]bool{}
+	for _, t := range terms {
+		if t.Outcome != rules.Unstarted || t.Failure() {
+			started[t.Tick.Unix()] = true
 		}
-		return e.Since
 	}
-	from := r.Now
-	if due := r.MissedTick(); !due.IsZero() && len(terms) < rules.HistoryKept {
-		from = due
+	searched := 0
+	var open *gap
+	for tick := range r.pastTicks(ended) {
+		if searched++; searched > ticksSearched {
+			g.Cut = open != nil
+			break
+		}
+		if started[tick.Unix()] {
+			open = nil
+			continue
+		}
+		if why := causeOf(tick, terms, pauses); open == nil || open.cause != why {
+			open = &gap{Last: tick, cause: why}
+			g.Stretches = append(g.Stretches, open)
+		}
+		open.First, open.Ticks = tick, open.Ticks+1
 	}
-	for _, term := range r.withOpenTerm(terms) {
-		if term.Tick.IsZero() {
+	return g
+}
+
+// pastTicks goes back through the ticks of the lease's schedule and of its earlier ones, as far as their fate is known.
+func (r *row) pastTicks(ended []rules.Ended) iter.Seq[time.Time] {
+	var horizon time.Time
+	if len(ended) == rules.HistoryKept {
+		horizon = ended[len(ended)-1].AcquiredAt
+	}
+	if len(r.PastPauses) == rules.PastKept {
+		horizon = slices.MaxFunc([]time.Time{horizon, r.PastPauses[rules.PastKept-1].Since}, time.Time.Compare)
+	}
+	current := rules.PastSchedule{Schedule: r.Schedule, Timezone: r.Timezone, Since: r.ScheduleSince(), Until: r.Now.Add(-startAllowance)}
+	return func(yield func(time.Time) bool) {
+		for _, period := range slices.Concat([]rules.PastSchedule{current}, r.PastSchedules) {
+			s, err := schedule.Parse(period.Schedule, period.Timezone)
+			if err != nil {
+				continue
+			}
+			if period.Since.IsZero() {
+				period.Since = firstRunBy(s, r.withOpenTerm(ended), period.Until)
+			}
+			for tick := s.Latest(period.Until.Add(-time.Microsecond)); !tick.Before(period.Since) && tick.After(horizon); tick = s.Latest(tick.Add(-time.Second)) {
+				if !yield(tick) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// firstRunBy is when a schedule that nobody declared began to apply, as far as the runs up to a time tell.
+func firstRunBy(s *schedule.Schedule, terms []rules.Ended, until time.Time) time.Time {
+	first := until
+	for _, term := range terms {
+		if term.Tick.IsZero() || !term.AcquiredAt.Before(until) {
 			continue
 		}
 		if !s.Latest(term.Tick).Equal(term.Tick) {
 			break // it had another schedule then
 		}
-		if term.Tick.Before(from) {
-			from = term.Tick
+		first = term.Tick
+	}
+	return first
+}
+
+func causeOf(tick time.Time, terms []rules.Ended, pauses []rules.PastPause) cause {
+	// A pause that replaced another has its start, so the oldest that fits is the one.
+	for i, p := range slices.Backward(pauses) {
+		if !tick.Before(p.Since) && tick.Before(p.EndedAt) {
+			return cause{Pause: &pauses[i]}
 		}
 	}
-	return from
-}
-
-func (r *row) whyMissed(tick time.Time, terms []rules.Ended) string {
-	if r.Paused != nil && !tick.Before(r.Paused.Since) {
-		return "paused"
-	}
-	if slices.ContainsFunc(terms, func(t rules.Ended) bool { return t.AcquiredAt.Before(tick) && t.EndedAt.After(tick) }) {
-		return "an earlier run was still going"
-	}
-	return ""
-}
-
-// TickToRetry is the tick that Run again would reopen, or zero if there is none.
-// It asks the rule itself, on a draft that is never written.
-func (r *row) TickToRetry() time.Time {
-	if !r.RetryTick().IsZero() {
-		return time.Time{}
-	}
-	after, refusal := rules.NewDraft(rules.Row{Record: r.Record}, rules.Era{}, r.Now).Decide(&rules.Retry{Epoch: r.Epoch})
-	tick := after.RetryTick()
-	// A healthy job's new tick is about to be started anyway.
-	justCome := r.Trouble() == "" && r.Now.Sub(tick) < startAllowance && (r.Previous == nil || !r.Previous.Tick.Equal(tick))
-	if refusal != nil || justCome {
-		return time.Time{}
-	}
-	return tick
+	return cause{Blocked: slices.ContainsFunc(terms, func(t rules.Ended) bool { return t.AcquiredAt.Before(tick) && t.EndedAt.After(tick) })}
 }

@@ -29,6 +29,19 @@ func Label(s string) error {
 	return Prefix(s)
 }
 
+// Holder checks a holder's label. Unlike a name, it may have the unseen characters that join emoji and letters.
+func Holder(s string) error {
+	if len(s) > maxLabel {
+		return Label(s)
+	}
+	return Label(strings.Map(func(r rune) rune {
+		if unicode.In(r, unicode.Join_Control, unicode.Other_Grapheme_Extend) {
+			return -1
+		}
+		return r
+	}, s))
+}
+
 // Prefix checks the start of a label.
 func Prefix(s string) error {
 	switch {

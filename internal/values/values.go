@@ -102,7 +102,7 @@ func ExitCode(s string) (int, error) {
 func DurationIn(low, high time.Duration, bounds string) func(string) (time.Duration, error) {
 	complaint := errors.New("must be " + bounds + ", in seconds (30, 1.5) or with units (500ms, 30s, 1h30m, 7d)")
 	return func(s string) (time.Duration, error) {
-		seconds, ok := secondsOf(Unquote(s))
+		seconds, ok := secondsOf(betweenUnits.ReplaceAllString(Unquote(s), "$1$2"))
 		if !ok || seconds < low.Seconds() || seconds > high.Seconds() {
 			return 0, complaint
 		}
@@ -112,7 +112,11 @@ func DurationIn(low, high time.Duration, bounds string) func(string) (time.Durat
 	}
 }
 
-var withDays = regexp.MustCompile(`^([\d.]+)d(\d.*)?$`)
+var (
+	withDays = regexp.MustCompile(`^([\d.]+)d(\d.*)?$`)
+	// betweenUnits matches the space in "1h 30m", as the dashboard writes it.
+	betweenUnits = regexp.MustCompile(`([a-z])\pZ+(\d)`)
+)
 
 func secondsOf(s string) (float64, bool) {
 	if seconds, ok := decimal(s); ok {

@@ -121,7 +121,7 @@ func (a *Attend) apply(d *Draft) *Refusal {
 	ours := declared && s.String() == d.Schedule && s.Zone() == d.Timezone
 	switch {
 	case ours && d.Expectation.CatchUp == a.CatchUp && d.now.Sub(d.attendedAt).Abs() < ReportEvery:
-	case declared && !ours && d.attended() && (!a.Starting || d.displaced == s.String()+" "+s.Zone()):
+	case declared && !ours && d.Attended(d.now) && (!a.Starting || d.displaced == s.String()+" "+s.Zone()):
 	default:
 		before := d.Schedule + " " + d.Timezone
 		d.declare(s, a.CatchUp)
@@ -132,9 +132,9 @@ func (a *Attend) apply(d *Draft) *Refusal {
 	return nil
 }
 
-// attended reports whether a program attends to the job. One that runs it is too busy to say so.
-func (d *Draft) attended() bool {
-	return !d.attendedAt.IsZero() && (d.now.Sub(d.attendedAt) < silentAfter || !d.Term.Tick.IsZero() || d.Term.Triggered)
+// Attended reports whether a program attends to the job. One that runs it is too busy to say so.
+func (r *Record) Attended(now time.Time) bool {
+	return !r.attendedAt.IsZero() && (now.Sub(r.attendedAt) < silentAfter || !r.Term.Tick.IsZero() || r.Term.Triggered)
 }
 
 // LookAgainIn is how long a program that attends to the job may rest.

@@ -87,6 +87,7 @@ func (d *Draft) retire() {
 func (r *Record) Retired() bool { return r.retiredIn != 0 && r.retiredIn == r.Epoch }
 
 func (d *Draft) dropExpectation() {
+	d.rememberSchedule()
 	d.Expectation, d.Schedule, d.Timezone, d.dueAt = nil, "", "", time.Time{}
 	d.attendedAt = time.Time{}
 }

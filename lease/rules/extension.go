@@ -20,25 +20,27 @@ const format = 2
 // The tags of the extension's fields, each with its parts. A part is a number
 // or a text, tagged with its position. No tag or position is ever reused.
 const (
-	tagUnconfirmed = 2  // the row's version: a plain renewal raises that, and so confirms the term
-	tagRevocation  = 3  // epoch, reason, key, forced; one field for each
-	tagTick        = 4  // tick, revoked, retry, last success
-	tagPaused      = 5  // since, until, reason, key
-	tagExpectation = 6  // held, late, failures, group, since, catch-up
-	tagCheckpoint  = 7  // checkpoint
-	tagHandover    = 8  // epoch, holder, until, proof
-	tagRetention   = 9  // epoch, retain, once, done
-	tagSlots       = 10 // how many have been used
-	tagAmended     = 11 // epoch, sequence, ttl amended, value amended
-	tagLongest     = 12 // latest, before, since
-	tagGraceEnded  = 13 // recovery
-	tagRetired     = 15 // epoch
-	tagLine        = 16 // group, generation, number, program, digest, command, late, failures, replaces, waiting, wait until
-	tagJob         = 17 // paused tick, attended at, trigger waiting, its epoch, asked at, displaced
-	tagTriggered   = 18 // epoch; one field for each such term
-	tagFleet       = 19 // current, generation, versions, undeclared
-	tagHost        = 20 // name, instance, state, version, fault, zone, seen at, since, differs since, ran until; one field for each
-	tagOnce        = 21 // used, fingerprint, has a result, result
+	tagUnconfirmed  = 2  // the row's version: a plain renewal raises that, and so confirms the term
+	tagRevocation   = 3  // epoch, reason, key, forced; one field for each
+	tagTick         = 4  // tick, revoked, retry, last success, the tick that it overtook
+	tagPaused       = 5  // since, until, reason, key
+	tagExpectation  = 6  // held, late, failures, group, since, catch-up
+	tagCheckpoint   = 7  // checkpoint
+	tagHandover     = 8  // epoch, holder, until, proof
+	tagRetention    = 9  // epoch, retain, once, done
+	tagSlots        = 10 // how many have been used, how many were asked among
+	tagAmended      = 11 // epoch, sequence, ttl amended, value amended
+	tagLongest      = 12 // latest, before, since
+	tagGraceEnded   = 13 // recovery
+	tagRetired      = 15 // epoch
+	tagLine         = 16 // group, generation, number, program, digest, command, late, failures, replaces, waiting, wait until
+	tagJob          = 17 // paused tick, attended at, trigger waiting, its epoch, asked at, displaced
+	tagTriggered    = 18 // epoch; one field for each such term
+	tagFleet        = 19 // current, generation, versions, undeclared
+	tagHost         = 20 // name, instance, state, version, fault, zone, seen at, since, differs since, ran until; one field for each
+	tagOnce         = 21 // used, fingerprint, has a result, result
+	tagPastPause    = 22 // since, until, reason, key, ended at; one field for each
+	tagPastSchedule = 23 // schedule, zone, since, until; one field for each
 )
 
 func (r *Record) extension() (b []byte) {
@@ -49,8 +51,8 @@ func (r *Record) extension() (b []byte) {
 	if p := r.Previous; p != nil {
 		b = appendTerm(b, p.Epoch, p.revocations, p.Triggered)
 	}
-	if t := r.lastTick; t.revoked || t.retry > 0 {
-		b = appendField(b, tagTick, timePart(t.at), flagPart(t.revoked), part{n: int64(t.retry)}, timePart(r.LastSuccessAt))
+	if t := r.lastTick; t.revoked || t.retry > 0 || !t.overtook.IsZero() {
+		b = appendField(b, tagTick, timePart(t.at), flagPart(t.revoked), part{n: int64(t.retry)}, timePart(r.LastSuccessAt), timePart(t.overtook))
 	}
 	if p := r.Paused; p != nil {
 		b = appendField(b, tagPaused, timePart(p.Since), timePart(p.Until), part{text: p.Reason}, part{text: p.Key})
@@ -74,7 +76,7 @@ func (r *Record) extension() (b []byte) {
 		b = appendField(b, tagOnce, flagPart(o.used), part{text: o.fingerprint}, flagPart(o.result != nil), part{text: *cmp.Or(o.result, new(""))})
 	}
 	if r.slotsUsed > 0 {
-		b = appendField(b, tagSlots, part{n: int64(r.slotsUsed)})
+		b = appendField(b, tagSlots, part{n: int64(r.slotsUsed)}, part{n: int64(r.SlotCount)})
 	}
 	if l := r.longest; l.latest > 0 {
 		b = appendField(b, tagLongest, part{n: int64(l.latest)}, part{n: int64(l.before)}, timePart(l.since))
@@ -115,7 +117,7 @@ func (r *Record) readField(tag protowire.Number, p parts) error {
 		if p[0].time().Equal(r.lastTick.at) {
 			// A write in format 1 may since have recorded the success of the revoked term (G5).
 			r.lastTick.revoked = p[1].flag() && p[3].time().Equal(r.LastSuccessAt)
-			r.lastTick.retry = int(p[2].n)
+			r.lastTick.retry, r.lastTick.overtook = int(p[2].n), p[4].time()
 		}
 	case tagPaused:
 		r.Paused = &Paused{Since: p[0].time(), Until: p[1].time(), Reason: p[2].text, Key: p[3].text}
@@ -141,7 +143,7 @@ func (r *Record) readField(tag protowire.Number, p parts) error {
 			r.once.result = new(p[3].text)
 		}
 	case tagSlots:
-		r.slotsUsed = int(min(max(p[0].n, 0), MaxSlots))
+		r.slotsUsed, r.SlotCount = int(min(max(p[0].n, 0), MaxSlots)), int(p[1].n)
 	case tagAmended:
 		if r.open() && p[0].n == r.Epoch {
 			r.Term.Sequence, r.Term.ttlAmended, r.Term.valueAmended = p[1].n, p[2].flag(), p[3].flag()

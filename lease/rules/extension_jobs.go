@@ -19,6 +19,12 @@ func (r *Record) appendJobFields(b []byte) []byte {
 		b = appendField(b, tagJob, timePart(r.pausedTick), timePart(r.attendedAt), flagPart(r.trigger.waiting), part{n: r.trigger.epoch},
 			timePart(r.trigger.askedAt), part{text: r.displaced})
 	}
+	for _, p := range r.PastPauses {
+		b = appendField(b, tagPastPause, timePart(p.Since), timePart(p.Until), part{text: p.Reason}, part{text: p.Key}, timePart(p.EndedAt))
+	}
+	for _, s := range r.PastSchedules {
+		b = appendField(b, tagPastSchedule, part{text: s.Schedule}, part{text: s.Timezone}, timePart(s.Since), timePart(s.Until))
+	}
 	if f := r.Fleet; f != nil {
 		b = appendField(b, tagFleet, part{text: f.Current}, part{n: f.Generation}, part{text: strings.Join(f.versions, " ")}, part{text: strings.Join(f.Undeclared, " ")})
 		for _, h := range f.Hosts {
@@ -43,6 +49,10 @@ func (r *Record) readJobField(tag protowire.Number, p parts) error {
 		r.Term.Triggered = true
 	case tag == tagTriggered && r.Previous != nil && p[0].n == r.Previous.Epoch:
 		r.Previous.Triggered = true
+	case tag == tagPastPause:
+		r.PastPauses = append(r.PastPauses, PastPause{Paused{Since: p[0].time(), Until: p[1].time(), Reason: p[2].text, Key: p[3].text}, p[4].time()})
+	case tag == tagPastSchedule:
+		r.PastSchedules = append(r.PastSchedules, PastSchedule{Schedule: p[0].text, Timezone: p[1].text, Since: p[2].time(), Until: p[3].time()})
 	case tag == tagFleet:
 		r.Fleet = &Fleet{Current: p[0].text, Generation: p[1].n, versions: strings.Fields(p[2].text), Undeclared: strings.Fields(p[3].text)}
 	case tag == tagHost && r.Fleet != nil:

@@ -43,6 +43,7 @@ func (d *Draft) forget() {
 	d.Checkpoint, d.Done, d.Handover = "", false, nil
 	d.Line, d.Fleet, d.trigger.waiting, d.once = nil, nil, false, onceState{}
 	d.dropExpectation()
+	d.PastPauses, d.PastSchedules = nil, nil
 	d.write.History, d.write.DropHistory = nil, true
 }
 

@@ -11,12 +11,16 @@ type Pause struct {
 	For    time.Duration // 0 for until resumed
 	Reason string
 	Key    string
+	// KeepOther refuses to replace a pause, other than one that this request has made before.
+	KeepOther bool
 }
 
 // Resume ends a pause, if there is one.
 type Resume struct {
 	Name string
 	Key  string
+	// Since, unless it is zero, is that of the only pause that may be ended.
+	Since time.Time
 }
 
 // Paused is a pause that is in force.
@@ -32,20 +36,34 @@ const pausedRetryAfter = time.Minute
 
 func (p *Pause) apply(d *Draft) *Refusal {
 	paused := &Paused{Since: d.now, Reason: p.Reason, Key: p.Key}
-	if d.Paused != nil {
-		paused.Since = d.Paused.Since
-	}
 	if p.For > 0 {
 		paused.Until = d.now.Add(p.For)
 	}
+	old := d.Paused
+	amends := old != nil && old.Key == p.Key && old.Reason == p.Reason
+	if old != nil && p.KeepOther {
+		if !amends || max(old.Until.Sub(old.Since), 0) != p.For {
+			return d.refuse(Conflict, "Somebody has paused it meanwhile. That pause stands.").because(CausePaused)
+		}
+		paused.Until = old.Until
+	}
 	d.requireCommit()
+	if old != nil {
+		paused.Since = old.Since
+	}
+	if old != nil && !amends {
+		d.rememberPause(d.now)
+	}
 	d.Paused, d.Hidden, d.trigger.waiting = paused, false, false
 	return nil
 }
 
-func (*Resume) apply(d *Draft) *Refusal {
+func (r *Resume) apply(d *Draft) *Refusal {
 	if refusal := (Get{}).apply(d); refusal != nil {
 		return refusal
+	}
+	if d.Paused != nil && !r.Since.IsZero() && !r.Since.Equal(d.Paused.Since) {
+		return d.refuse(Conflict, "That pause has ended, and another has begun. The new one stands.").because(CausePaused)
 	}
 	d.requireCommit()
 	if d.Paused != nil {
@@ -67,6 +85,7 @@ func (d *Draft) endPause(at time.Time) {
 		restarted.Since = at
 		d.Expectation = &restarted
 	}
+	d.rememberPause(at)
 	d.Paused = nil
 }
 

@@ -58,6 +58,10 @@ type Record struct {
 	Line          *Line         // of a job that a crontab has, or had
 	Fleet         *Fleet        // of a GroupRow
 	Done          bool          // a term that was granted with Once has succeeded
+	SlotCount     int           // how many slots the latest grant of one was asked among
+
+	PastPauses    []PastPause    // the latest first
+	PastSchedules []PastSchedule // the latest first
 
 	ended      int64     // how many terms have ended; it picks the place in the history
 	dueAt      time.Time // the first tick since the last success

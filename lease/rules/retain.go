@@ -38,6 +38,11 @@ func (r *Record) retainedUntil() time.Time {
 	return r.WrittenAt // it is unknown already
 }
 
+// OneUse reports whether the name comes and goes. There may be millions of those, so overviews only count them.
+func (r *Record) OneUse() bool {
+	return r.Paused == nil && !r.retainedUntil().IsZero() && FamilyOf(r.Name) == r.Name
+}
+
 // lapseIfDue makes the lease unknown on time, whenever its row may be deleted.
 func (d *Draft) lapseIfDue() {
 	until := d.retainedUntil()

@@ -8,7 +8,9 @@ import "time"
 type Retry struct {
 	Name  string
 	Epoch int64
-	Key   string
+	// Tick, unless it is zero, is the only one that may be reopened.
+	Tick time.Time
+	Key  string
 }
 
 func (r *Retry) apply(d *Draft) *Refusal {
@@ -24,6 +26,8 @@ func (r *Retry) apply(d *Draft) *Refusal {
 		return d.refuse(Conflict, "The job is running. Wait for it to end.").because(CauseRunning)
 	case r.Epoch != d.Epoch:
 		return d.refuse(Conflict, "This is not the lease's latest epoch. Look at the lease again.").because(CauseStale)
+	case !r.Tick.IsZero() && !r.Tick.Equal(tick.at):
+		return d.refuse(Conflict, "A later tick has come, and only the latest can run again.").because(CauseSuperseded)
 	case tick.at.IsZero():
 		return d.refuse(Conflict, "No tick of this lease has come yet.").because(CauseNoTick)
 	case tick.closed && d.lastTickFate() == CauseSucceeded:
@@ -59,3 +63,6 @@ func (r *Record) RetryTick() time.Time {
 	}
 	return time.Time{}
 }
+
+// OvertakenRetry is the tick that a Retry had reopened, if the LastTick began first.
+func (r *Record) OvertakenRetry() time.Time { return r.lastTick.overtook }

@@ -124,6 +124,7 @@ func (a *Acquire) applyToSlots(d *Draft, proof Proof) *Refusal {
 			}
 			slot := d.slotDrafts(v.slot + 1)[v.slot]
 			a.begin(slot, proof, time.Time{}, nil)
+			d.SlotCount = a.Slots
 			// The swap checks the head of the queue, unless that has no use for this slot.
 			slot.write.Claim.Queue, slot.write.Claim.Chosen = d.Name, d.head != nil && !d.head.canUse(v.slot)
 			d.answering = slot

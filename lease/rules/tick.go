@@ -18,6 +18,8 @@ type tickState struct {
 	closed  bool // it succeeded, or somebody revoked it
 	revoked bool // it was the latter
 	retry   int  // the number of the attempt that a Retry asked for, or 0
+	// overtook is the tick before it, if a Retry of that was still waiting.
+	overtook time.Time
 }
 
 var tickTakenDetail = map[Cause]string{
@@ -126,7 +128,7 @@ func (r *Record) lastTickFate() Cause {
 // startTick uses one attempt. A tick's first grant fixes how many it has.
 func (d *Draft) startTick(tick time.Time, attempts int) {
 	if tick.After(d.lastTick.at) {
-		d.lastTick = tickState{at: tick, allowed: max(attempts, 1)}
+		d.lastTick = tickState{at: tick, allowed: max(attempts, 1), overtook: d.RetryTick()}
 	}
 	d.lastTick.started++
 	d.Term.Tick, d.Term.Attempt = tick, d.lastTick.started
@@ -138,6 +140,7 @@ func (d *Draft) setSchedule(s *schedule.Schedule, due time.Time) bool {
 	if spec == d.Schedule && zone == d.Timezone {
 		return false
 	}
+	d.rememberSchedule()
 	d.Schedule, d.Timezone, d.dueAt = spec, zone, due
 	return true
 }
@@ -158,3 +161,6 @@ func (r *Record) tickAfter(t time.Time) time.Time {
 	}
 	return time.Time{}
 }
+
+// LastTick is the newest tick that was granted or reopened, or zero.
+func (r *Record) LastTick() time.Time { return r.lastTick.at }

@@ -35,7 +35,7 @@ func (t *Trigger) apply(d *Draft) *Refusal {
 		d.requireCommit() // the first try's commit may not be durable yet (G3)
 	case d.Paused != nil:
 		return d.refuse(Conflict, "The job is paused. Resume it first.").because(CausePaused)
-	case d.Schedule == "" || !t.Hosted && !d.attended():
+	case d.Schedule == "" || !t.Hosted && !d.Attended(d.now):
 		return d.refuse(Conflict, "No live host has this job, so nothing would run it. Only 'leasesvc cron run' and Every start a job when asked.").
 			because(CauseNoHost)
 	default:

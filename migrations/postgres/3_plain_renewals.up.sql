@@ -14,6 +14,11 @@ DROP TYPE leasesvc.write, leasesvc.ending;
 -- renew, and the term's TTL. A row that lacks them gets them with its next swap.
 ALTER TABLE leasesvc.leases ADD COLUMN renewable_by bytea, ADD COLUMN ttl interval;
 
+-- The dashboard finds leaders and locks without reading the one-use names. Those that
+-- are here already stay in the index until they are pruned: marking them could take minutes.
+ALTER TABLE leasesvc.leases ADD COLUMN one_use boolean NOT NULL DEFAULT false;
+CREATE INDEX leases_lasting ON leasesvc.leases (name) WHERE NOT scheduled AND NOT one_use;
+
 ALTER TABLE leasesvc.marks DROP COLUMN format, DROP COLUMN format_until;
 
 -- The floor now rises at a restart too, so the last recovery has columns of its own.

@@ -8,6 +8,10 @@ DROP VIEW places;
 ALTER TABLE marks DROP COLUMN format;
 ALTER TABLE marks DROP COLUMN format_until;
 
+-- The dashboard finds leaders and locks without reading the one-use names.
+ALTER TABLE leases ADD COLUMN one_use INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX leases_lasting ON leases (name) WHERE NOT scheduled AND NOT one_use;
+
 -- Format 1 did not say since when an entry lingers.
 UPDATE candidates SET lingers_from = 1 WHERE lingers AND lingers_from = 0;
 

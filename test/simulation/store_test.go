@@ -115,6 +115,7 @@ func (s *memoryStore) Scan(_ context.Context, scan lease.Scan) (lease.Page, erro
 		r := s.record(name)
 		attention := r.AttentionAt()
 		if name < scan.From || name >= scan.To || scan.Subset&lease.Scheduled != 0 && r.Schedule == "" ||
+			scan.Subset&lease.Lasting != 0 && (r.Schedule != "" || r.OneUse()) ||
 			scan.Subset&lease.Watched != 0 && !r.Mark().Watched ||
 			scan.Subset&lease.Troubled != 0 && (attention.IsZero() || attention.After(page.Clock)) {
 			continue
@@ -147,6 +148,17 @@ func (s *memoryStore) Histories(_ context.Context, names []string, limit int) (h
 		histories = append(histories, terms[:min(len(terms), limit)])
 	}
 	return histories, nil
+}
+
+func (s *memoryStore) CountOneUse(_ context.Context, from, to string, limit int) (count int, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, at := range s.pruneAt {
+		if name >= from && name < to && !at.IsZero() && rules.FamilyOf(name) == name {
+			count++
+		}
+	}
+	return min(count, limit), nil
 }
 
 func (s *memoryStore) Prunable(_ context.Context, limit int, within time.Duration) (names []string, soon bool, _ error) {

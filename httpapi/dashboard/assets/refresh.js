@@ -2,6 +2,9 @@
 // and open forms survive.
 
 const every = 2000;
+// A page that is costly to draw is asked for less often.
+const restPerEffort = 10;
+const longestRest = 15000;
 const slowAfter = 6000;
 // A server works on a request for up to 25 s, as when its database is waking.
 const patience = 30000;
@@ -11,10 +14,15 @@ const live = document.getElementById("live");
 const notice = document.getElementById("notice");
 const pause = document.getElementById("pause");
 let paused = false;
+let trouble = "";
 let updated = new Date();
 
 // An open confirmation must go on naming the term that the user chose.
 const pinned = (node) => node.nodeName === "DETAILS" && node.open;
+// Output holds still while some of it is selected, or it is scrolled away from its end.
+const beingRead = (node) =>
+  node.classList.contains("scroller") &&
+  (node.scrollTop < -2 || (!getSelection().isCollapsed && getSelection().containsNode(node, true)));
 const alike = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
 
 function patch(node, fresh) {
@@ -22,7 +30,7 @@ function patch(node, fresh) {
     if (node.data !== fresh.data) node.data = fresh.data;
     return;
   }
-  if (pinned(node) || node.isEqualNode(fresh)) return;
+  if (pinned(node) || beingRead(node) || node.isEqualNode(fresh)) return;
   for (const name of node.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -58,19 +66,27 @@ function nameServer(page) {
   if (server) server.textContent = location.origin + document.querySelector(".brand").pathname.replace(/\/ui$/, "");
 }
 
-function say(trouble) {
+function say(news) {
+  trouble = news;
   const asOf = `as of ${updated.toLocaleString()}.`;
-  const text = paused ? `Paused, ${asOf}` : trouble && `${trouble} This page is ${asOf}`;
+  const text = paused ? `${trouble} Paused, ${asOf}`.trim() : trouble && `${trouble} This page is ${asOf}`;
   if (notice.textContent !== text) notice.textContent = text;
   live?.classList.toggle("stale", trouble !== "");
+}
+
+// Unlike a relative URL, this one never holds a password, which fetch refuses. It keeps to the output that is shown.
+function address() {
+  const url = new URL(location.origin + location.pathname + location.search);
+  const epoch = document.getElementById("output")?.dataset.stay;
+  if (epoch) url.searchParams.set("output", epoch);
+  return url;
 }
 
 async function refresh() {
   let reply, html;
   const slow = setTimeout(() => say("The server is slow to answer."), slowAfter);
   try {
-    // Unlike a relative URL, this one never holds a password, which fetch refuses.
-    reply = await fetch(location.origin + location.pathname + location.search, {
+    reply = await fetch(address(), {
       headers: { Accept: "text/html" },
       signal: AbortSignal.timeout(patience),
     });
@@ -89,8 +105,13 @@ async function refresh() {
   }
   const focused = document.activeElement;
   nameServer(page);
+  // The server drops old output, which may still be being read.
+  const output = document.querySelector(".scroller");
+  if (output && page.getElementById("output")?.dataset.stay) {
+    page.getElementById("no-output")?.replaceWith(output.cloneNode(true));
+  }
   patch(live, fresh);
-  // A lease that moves to the other table takes the focus along.
+  // A row that moves within its table takes the focus along.
   if (document.activeElement !== focused) document.getElementById(focused.id)?.focus({ preventScroll: true });
   updated = new Date();
   say("");
@@ -100,7 +121,7 @@ pause.hidden = false;
 pause.addEventListener("click", () => {
   paused = !paused;
   pause.textContent = paused ? "Resume refresh" : "Pause refresh";
-  say("");
+  say(trouble || (paused ? "" : "Refreshing."));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -118,7 +139,9 @@ addEventListener("pageshow", ({ persisted }) => {
 });
 
 nameServer(document);
-for (;;) {
-  await new Promise((resolve) => setTimeout(resolve, every));
+for (let rest = every; ; ) {
+  await new Promise((resolve) => setTimeout(resolve, rest));
+  const began = performance.now();
   if (!paused && !document.hidden) await refresh();
+  rest = trouble ? every : Math.min(Math.max(every, restPerEffort * (performance.now() - began)), longestRest);
 }

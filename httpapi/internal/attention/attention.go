@@ -45,10 +45,8 @@ func Find(ctx context.Context, s *lease.Service, prefixes []string, limit int, w
 // Sample returns leases of the subset, and whether there may be others.
 func Sample(ctx context.Context, s *lease.Service, prefixes []string, subset lease.Subset, limit int) (found []rules.Status, more bool, err error) {
 	unread, err := s.Survey(ctx, lease.Filter{Prefixes: prefixes, Subset: subset, Limit: pageSize}, samplePages, func(page []rules.Status) {
-		found = append(found, page...)
-		slices.SortFunc(found, byName)
-		more = more || len(found) > limit
-		found = share(found, limit)
+		more = more || len(found)+len(page) > limit
+		found = Share(append(found, page...), limit)
 	})
 	return found, more || unread, err
 }
@@ -72,6 +70,14 @@ func MostUrgent(leases []rules.Status, limit int) (_ []rules.Status, cut bool) {
 	leases = slices.Concat(share(leases[:firstLock], limit-len(locks)), locks)
 	slices.SortFunc(leases, byUrgency)
 	return leases, true
+}
+
+// Share keeps some leases of each prefix, and sorts them by name.
+func Share(leases []rules.Status, limit int) []rules.Status {
+	slices.SortFunc(leases, ByName)
+	leases = share(leases, limit)
+	slices.SortFunc(leases, ByName)
+	return leases
 }
 
 // share cuts leases down to the limit, from the prefixes that have the most.
@@ -108,9 +114,12 @@ func inTurns(leases []rules.Status, offset int) (ordered []rules.Status) {
 	return ordered
 }
 
-func byName(a, b rules.Status) int { return cmp.Compare(a.Name, b.Name) }
+// ByName puts slot 2 before slot 10.
+func ByName(a, b rules.Status) int {
+	return cmp.Or(cmp.Compare(rules.FamilyOf(a.Name), rules.FamilyOf(b.Name)), len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name))
+}
 
-func byUrgency(a, b rules.Status) int { return cmp.Or(rank(a)-rank(b), byName(a, b)) }
+func byUrgency(a, b rules.Status) int { return cmp.Or(rank(a)-rank(b), ByName(a, b)) }
 
 // The ranks of trouble, the most urgent first.
 const (

@@ -256,6 +256,8 @@ func scansPage(s *subject) {
 			r.Previous = &rules.Ended{Outcome: rules.Failed, EndedAt: r.WrittenAt}
 		case "job":
 			r.Schedule = "@daily"
+		case "é":
+			r.Retain = time.Hour
 		case "lapsed":
 			r.ExpiresAt = r.WrittenAt
 		}
@@ -272,6 +274,7 @@ func scansPage(s *subject) {
 		{lease.Scan{From: "b", To: "ÿ", Limit: 3}, []string{"b", "failed", "job"}},
 		{lease.Scan{To: "ÿ", Live: new(false), Limit: 100}, []string{"lapsed"}},
 		{lease.Scan{From: "j", To: "ÿ", Live: new(true), Limit: 100}, []string{"job", "é"}},
+		{lease.Scan{From: "c", To: "ÿ", Subset: lease.Lasting, Limit: 100}, []string{"failed", "lapsed"}},
 		{lease.Scan{To: "ÿ", Subset: lease.Scheduled, Limit: 100}, []string{"job"}},
 		{lease.Scan{To: "ÿ", Subset: lease.Troubled, Limit: 100}, []string{"failed", "job"}}, // a run may come to block a tick,
 		{lease.Scan{To: "ÿ", Subset: lease.Troubled | lease.Scheduled, Limit: 100}, []string{"job"}},

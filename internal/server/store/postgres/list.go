@@ -17,6 +17,9 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 	if scan.Subset&lease.Scheduled != 0 {
 		subset += " AND scheduled"
 	}
+	if scan.Subset&lease.Lasting != 0 {
+		subset += " AND NOT scheduled AND NOT one_use"
+	}
 	if scan.Subset&lease.Watched != 0 {
 		subset += " AND name IN (SELECT name FROM leasesvc.marks WHERE watched AND name >= $1)"
 	}
@@ -29,10 +32,10 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 		QueryRow(scanInto(&page.Clock, &page.Era.Recovery, orZero(&page.Era.RecoveredAt), orZero(&page.Era.GraceUntil)))
 	b.Queue(`SELECT version, epoch, hidden, holder, acquired_at, expires_at, written_at, state, name, wanted, last FROM (
 			SELECT *, row_number() OVER (ORDER BY name ROWS UNBOUNDED PRECEDING) = $3 AS last,
-				NOT hidden AND ((holder IS NOT NULL AND expires_at > leasesvc.clock()) = $4) IS NOT FALSE AS wanted
+				NOT hidden AND ((holder IS NOT NULL AND expires_at > leasesvc.clock()) = $4) IS NOT FALSE AND ($6 = '' OR name ILIKE $6) AS wanted
 			FROM leasesvc.leases WHERE name >= $1 AND name < $2`+subset+` ORDER BY name LIMIT $3
 		) seen WHERE wanted OR last ORDER BY name LIMIT $5`,
-		scan.From, scan.To, lease.ScanLimit, scan.Live, scan.Limit,
+		scan.From, scan.To, lease.ScanLimit, scan.Live, scan.Limit, scan.Like,
 	).Query(func(rows pgx.Rows) error {
 		page.Records, page.Stopped = nil, ""
 		var stored storedRow
@@ -69,6 +72,17 @@ func (s *Store) Histories(ctx context.Context, names []string, limit int) (all [
 	}))
 	err = s.sendRepeatable(ctx, &b)
 	return all, err
+}
+
+// CountOneUse implements lease.Store.
+func (s *Store) CountOneUse(ctx context.Context, from, to string, limit int) (count int, err error) {
+	var b pgx.Batch
+	b.Queue("SET LOCAL enable_sort = off")
+	b.Queue(`SELECT count(*) FROM (SELECT FROM leasesvc.marks
+		WHERE name >= $1 AND name < $2 AND prune_at IS NOT NULL AND name NOT LIKE '%:slot-%' ORDER BY name LIMIT $3) counted`,
+		from, to, limit).QueryRow(scanInto(&count))
+	err = s.sendRepeatable(ctx, &b)
+	return count, err
 }
 
 // Prunable implements lease.Store.

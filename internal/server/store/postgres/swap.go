@@ -27,6 +27,7 @@ type write struct {
 	WrittenAt   time.Time `json:"written_at"`
 	AttentionAt time.Time `json:"attention_at,omitzero"`
 	Scheduled   bool      `json:"scheduled"`
+	OneUse      bool      `json:"one_use"`
 	RenewableBy []byte    `json:"renewable_by,omitzero"`
 	TTL         interval  `json:"ttl,omitzero"`
 	Deleted     bool      `json:"deleted,omitzero"`
@@ -78,7 +79,7 @@ func (a *swapArguments) add(n int, w *rules.Write) {
 		N: n, OldVersion: w.OldVersion, LiveUntil: w.LiveUntil,
 		Name: r.Name, Version: r.Version, Epoch: r.Epoch, Hidden: r.Hidden, Holder: r.Holder,
 		AcquiredAt: r.AcquiredAt, ExpiresAt: r.ExpiresAt, WrittenAt: r.WrittenAt,
-		AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "",
+		AttentionAt: r.AttentionAt(), Scheduled: r.Schedule != "", OneUse: r.OneUse(),
 		Deleted: w.Delete, Queue: w.Queue(),
 	}
 	for followed := n - w.Follows; followed < n; followed++ {

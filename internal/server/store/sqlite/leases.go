@@ -47,6 +47,9 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 	if scan.Subset&lease.Scheduled != 0 {
 		subset = "AND scheduled"
 	}
+	if scan.Subset&lease.Lasting != 0 {
+		subset += " AND NOT scheduled AND NOT one_use"
+	}
 	if scan.Subset&lease.Troubled != 0 {
 		subset += " AND attention_at > 0 AND attention_at <= ?3"
 	}
@@ -68,13 +71,22 @@ func (s *Store) Scan(ctx context.Context, scan lease.Scan) (page lease.Page, err
 			page.Records = append(page.Records, record)
 			return err
 		}, "SELECT "+recordColumns+" FROM leases WHERE name >= ?1 AND name < ?2 "+subset+`
-			AND NOT hidden AND (?4 IS NULL OR (holder <> '' AND expires_at > ?3) = ?4) ORDER BY name LIMIT ?5`,
-			scan.From, scan.To, t.now, scan.Live, scan.Limit)
+			AND NOT hidden AND (?4 IS NULL OR (holder <> '' AND expires_at > ?3) = ?4) AND (?6 = '' OR name LIKE ?6 ESCAPE '\') ORDER BY name LIMIT ?5`,
+			scan.From, scan.To, t.now, scan.Live, scan.Limit, scan.Like)
 		if len(page.Records) < scan.Limit {
 			page.Stopped = last
 		}
 	})
 	return page, err
+}
+
+// CountOneUse implements lease.Store.
+func (s *Store) CountOneUse(ctx context.Context, from, to string, limit int) (count int, err error) {
+	err = transact(ctx, s.reader, func(t *tx) {
+		count = int(t.integer(`SELECT count(*) FROM (SELECT 1 FROM marks
+			WHERE name >= ? AND name < ? AND +prune_at > 0 AND name NOT GLOB '*:slot-*' LIMIT ?)`, from, to, limit))
+	})
+	return count, err
 }
 
 // Histories implements lease.Store.

@@ -55,12 +55,12 @@ func (t *tx) Put(w *rules.Write) bool {
 		return t.exec("DELETE FROM leases WHERE name = ?", r.Name)
 	}
 	query := `UPDATE leases SET version = ?2, epoch = ?3, hidden = ?4, holder = ?5, acquired_at = ?6, expires_at = ?7,
-		written_at = ?8, state = ?9, attention_at = ?10, scheduled = ?11 WHERE name = ?1`
+		written_at = ?8, state = ?9, attention_at = ?10, scheduled = ?11, one_use = ?12 WHERE name = ?1`
 	if w.OldVersion == 0 {
-		query = "INSERT INTO leases (" + recordColumns + ", attention_at, scheduled) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)"
+		query = "INSERT INTO leases (" + recordColumns + ", attention_at, scheduled, one_use) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)"
 	}
 	t.exec(query, r.Name, r.Version, r.Epoch, r.Hidden, r.Holder, rules.Micros(r.AcquiredAt), rules.Micros(r.ExpiresAt),
-		rules.Micros(r.WrittenAt), r.AppendState(nil), rules.Micros(r.AttentionAt()), r.Schedule != "")
+		rules.Micros(r.WrittenAt), r.AppendState(nil), rules.Micros(r.AttentionAt()), r.Schedule != "", r.OneUse())
 	if w.DropHistory {
 		t.dropHistory(r.Name)
 	}

@@ -1,0 +1,57 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// No rule reads a lease's past. It tells people why a tick did not run. It is short, since each renewal rewrites the row.
+const (
+	// PastKept is how many ended pauses a lease remembers, and how many earlier schedules.
+	PastKept = 8
+	// pastReason bounds the bytes that are kept of a pause's reason.
+	pastReason = 120
+)
+
+// PastPause is a pause that has run out, was resumed, or was replaced by another.
+type PastPause struct {
+	Paused
+	EndedAt time.Time
+}
+
+// PastSchedule is a schedule that was changed or dropped.
+type PastSchedule struct {
+	Schedule, Timezone string
+	// Since is zero if the schedule was never declared.
+	Since, Until time.Time
+}
+
+// ScheduleSince is when the lease's schedule began to apply, or zero if that is not known.
+func (r *Record) ScheduleSince() (since time.Time) {
+	if r.Expectation != nil {
+		since = r.Expectation.Since
+	}
+	if len(r.PastSchedules) > 0 {
+		since = later(since, r.PastSchedules[0].Until)
+	}
+	return since
+}
+
+func (d *Draft) rememberPause(endedAt time.Time) {
+	past := PastPause{*d.Paused, endedAt}
+	if len(past.Reason) > pastReason {
+		past.Reason = strings.ToValidUTF8(past.Reason[:pastReason], "") + "…"
+	}
+	d.PastPauses = withLatest(d.PastPauses, past)
+}
+
+func (d *Draft) rememberSchedule() {
+	if d.Schedule != "" {
+		d.PastSchedules = withLatest(d.PastSchedules, PastSchedule{d.Schedule, d.Timezone, d.ScheduleSince(), d.now})
+	}
+}
+
+func withLatest[T any](past []T, latest T) []T {
+	return slices.Concat([]T{latest}, past[:min(len(past), PastKept-1)])
+}
