@@ -58,6 +58,10 @@ func (a *api) uiGroup(x *exchange) error {
 	if err := text.Name(group); err != nil {
 		return invalid("group", err.Error())
 	}
+	// A key for some of the group's jobs sees those.
+	if row := rules.GroupRow(group); len(x.key.Within(row)) == 0 {
+		return x.mayUse(row)
+	}
 	page := get(in, "page", 1, integerIn(1, 1000))
 	if err := x.beginPage(in); err != nil {
 		return err

@@ -90,6 +90,13 @@ func TestPauseRefusesANameThatDoesNotExistAndSuggestsOne(t *testing.T) {
 	r.wantPaused("prod/billing:", "prod/new:")
 }
 
+func TestAPauseSaysWhichPauseItReplaces(t *testing.T) {
+	r := newRig(t)
+	r.declareJobs("billing")
+	r.cli("pause", "billing", "--reason", "disk swap").want(0)
+	r.cli("pause", "billing", "--for", "1h 30m").want(0, `replaces a pause that was to last until it was resumed, with the reason "disk swap"`)
+}
+
 func TestAPrefixPausesItsJobsAndKeepsLongerPauses(t *testing.T) {
 	r := newRig(t)
 	r.declareJobs("g/broken", "g/long", "g/plain", "g/short", "other/job")

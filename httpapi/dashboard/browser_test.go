@@ -53,7 +53,7 @@ func TestARefreshKeepsFocusAndTypingAndAdmitsAnOutage(t *testing.T) {
 
 	b.tabTo(`a[href$="job"]`)
 	s.release("team/job", secret, 3, "")
-	b.await(`$("#troubled .wide").textContent`, "The last term: failed, exit 3")
+	b.await(`$("#troubled .wide").textContent`, "The last term failed, exit 3")
 	b.expect(`document.activeElement.textContent`, "team/job")
 
 	s.down.Store(true)

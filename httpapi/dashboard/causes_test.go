@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"net/http"
+	"net/url"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func TestARevokeIsNotBlamedOnTheHosts(t *testing.T) {
 		s.visit("POST", "/ui/leases/job/revoke", "epoch=1&force=true&reason=wrong+file").says(t, http.StatusSeeOther)
 		sleepUntil(1, 30)
 		s.visit("GET", "/ui/leases/job", "").says(t, 200, "The last run was revoked", "Reason: wrong file").omits(t, "Check that a host", "missed a tick")
-		s.visit("GET", "/ui", "").says(t, 200, "job revoked The last run: revoked h 30m ago")
+		s.visit("GET", "/ui", "").says(t, 200, "job revoked The last run was revoked h 30m ago")
 		sleepUntil(2, 30)
 		s.visit("GET", "/ui/leases/job", "").says(t, 200, "missed a tick. Check that a host")
 	})
@@ -123,5 +124,15 @@ func TestAnAlertsLinkToAGroupsRowOpensTheGroup(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.visit("GET", "/ui/groups/team/shop", "").says(t, 200, "No host is running this crontab", "web-1 silent")
 		s.visit("GET", "/ui/groups/team", "").says(t, 404, "No group has this name")
+	})
+}
+
+func TestAHolderMayHaveJoinedEmojiAndANameMayNot(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		const coder = "👩\u200d💻"
+		s.request("POST", "/leases/job/acquire", "holder="+url.QueryEscape(coder)).says(t, 200)
+		s.visit("GET", "/ui", "").says(t, 200, coder)
+		s.request("POST", "/leases/other/acquire", "holder=%E2%80%8D").says(t, 400)
+		s.request("POST", "/leases/"+url.PathEscape(coder)+"/acquire", "").says(t, 400, "U+200D")
 	})
 }

@@ -75,7 +75,7 @@ func TestAnAdminReadsWhyAJobFailedAndRunsItAgainOnACronHost(t *testing.T) {
 	b.do(chromedp.EmulateViewport(360, 640))
 	b.await(`$("#group-shop").innerText.replace(/\s+/g, " ")`, "shop 1 job on 1 host 1 failed")
 	b.expect(`$$("#live > *").map(e => e.id)`, "troubled,groups,locks,one-use")
-	b.expect(`/^shop\/report failed The last run: failed, exit 3 web-1 (just now|.*s ago)$/.test($("#troubled tbody").innerText.trim().replace(/\s+/g, " "))`, "true")
+	b.expect(`/^shop\/report failed The last run failed, exit 3 web-1 (just now|.*s ago)$/.test($("#troubled tbody").innerText.trim().replace(/\s+/g, " "))`, "true")
 	b.expect(`[$("#troubled h2").innerText, $("#one-use a").innerText, $("#locks tbody a").innerText]`, "Needs attention 1,500 one-use names,billing/leader")
 	b.expect(`$("#groups").getBoundingClientRect().top < innerHeight`, "true")
 

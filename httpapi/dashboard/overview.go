@@ -110,9 +110,13 @@ func (p *overviewPage) fill(ctx context.Context, s *lease.Service, prefixes []st
 	if _, err := addQueuesAndTerms(ctx, s, slices.Concat(p.Jobs.Rows, p.Locks.Rows), stripTerms); err != nil {
 		return err
 	}
-	oneUse, err := s.CountOneUse(ctx, prefixes, oneUseCounted+1)
-	p.OneUse = count{min(oneUse, oneUseCounted), oneUse > oneUseCounted}
+	p.OneUse, err = countOneUse(ctx, s, prefixes)
 	return err
+}
+
+func countOneUse(ctx context.Context, s *lease.Service, prefixes []string) (count, error) {
+	n, err := s.CountOneUse(ctx, prefixes, oneUseCounted)
+	return count{n, n == oneUseCounted}, err
 }
 
 // survey visits the leases that are not for one use: about 10,000 with a schedule, and 2,000 without.

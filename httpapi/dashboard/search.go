@@ -59,6 +59,8 @@ type found struct {
 	Rows []*row
 	// Next is set if names are left that were not shown, or not searched.
 	Next string
+	// Skipped is set if there are too many names to search unasked.
+	Skipped bool
 }
 
 // Full reports whether the page has no room for more.
@@ -76,7 +78,7 @@ func (v Visit) Search(s *lease.Service, q Query) error {
 		if err != nil {
 			return err
 		}
-		if len(f.Rows) > 0 || f.Next != "" {
+		if len(f.Rows) > 0 || f.Next != "" || f.Skipped {
 			page.Found, all = append(page.Found, f), append(all, f.Rows...)
 		}
 	}
@@ -88,6 +90,11 @@ func (v Visit) Search(s *lease.Service, q Query) error {
 
 // find takes one step, unless the visitor has asked for this kind. A page that took more does not refresh.
 func (p *searchPage) find(ctx context.Context, s *lease.Service, kind string) (found, error) {
+	if kind == "once" && p.Kind == "" {
+		if names, err := countOneUse(ctx, s, p.Prefixes(p.Prefix)); err != nil || names.More {
+			return found{Kind: kind, Skipped: true}, err
+		}
+	}
 	filter, deadline := p.filter(kind), time.Now().Add(searchTime)
 	var leases []rules.Status
 	for {
@@ -98,7 +105,7 @@ func (p *searchPage) find(ctx context.Context, s *lease.Service, kind string) (f
 		leases, filter.After, filter.Limit = append(leases, listing.Leases...), listing.Next, filter.Limit-len(listing.Leases)
 		if p.Kind == "" || filter.After == "" || filter.Limit == 0 || time.Now().After(deadline) {
 			slices.SortFunc(leases, attention.ByName)
-			return found{kind, p.rows(leases), filter.After}, nil
+			return found{Kind: kind, Rows: p.rows(leases), Next: filter.After}, nil
 		}
 		p.Live = false
 	}

@@ -121,10 +121,12 @@ func (r *row) Incident() incident {
 		return incident{"Running for " + span(r.Age()) + ", and in the way of a tick", r.Holder, r.Blocking()}
 	case r.Missed():
 		return incident{"No success since the tick of " + r.ShortStamp(r.MissedTick()), last.Holder, r.MissedTick()}
-	case r.Failed() || r.Revoked():
-		return incident{"The last " + r.Noun() + ": " + r.Ending(*last).Text, last.Holder, last.EndedAt}
+	case r.Failed():
+		return incident{"The last " + r.Noun() + " " + r.Ending(*last).Text, last.Holder, last.EndedAt}
+	case r.Revoked():
+		return incident{"The last " + r.Noun() + " was " + string(last.Outcome), last.Holder, last.EndedAt}
 	}
-	return incident{"It should be held, and is not.", last.Holder, r.OverdueAt().Add(-r.Late())}
+	return incident{"It should be held, and is not", last.Holder, r.OverdueAt().Add(-r.Late())}
 }
 
 // describe is the label of a term in a chart.

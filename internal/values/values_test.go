@@ -24,8 +24,8 @@ func check[T comparable](t *testing.T, parse func(string) (T, error), good map[s
 func TestDurationsHaveSecondsUnitsOrDays(t *testing.T) {
 	check(t, Duration, map[string]time.Duration{
 		"0": 0, "30": 30 * time.Second, " 1.5\r\n": 1500 * time.Millisecond, "6e1": time.Minute, `"90s"`: 90 * time.Second,
-		"1us": time.Millisecond, "7d": 7 * Day, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "1d0h30m": Day + 30*time.Minute,
-	}, "", "-1", "-1d", "1d-1h", "1d12", "1d0", "d", "1d1d", "1h1d", "1..d", "1M", "1w", "1,5", "NaN", "Inf", "0x10", "1_0", "1e99", "999999d", `"30`)
+		"1us": time.Millisecond, "7d": 7 * Day, "1h 30m": 90 * time.Minute, "1d\u00a012h": 36 * time.Hour, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "1d0h30m": Day + 30*time.Minute,
+	}, "", "-1", "-1d", "1d-1h", "1d12", "1 30m", "1h 30", "1d0", "d", "1d1d", "1h1d", "1..d", "1M", "1w", "1,5", "NaN", "Inf", "0x10", "1_0", "1e99", "999999d", `"30`)
 	check(t, TTL, map[string]time.Duration{"1d": Day, "1": time.Second}, "1d1ms", "0.999")
 }
 

@@ -210,6 +210,10 @@ func (c connection) Queues(ctx context.Context, names []string) ([][]rules.Candi
 	})
 }
 
+func (c connection) CountOneUse(ctx context.Context, from, to string, limit int) (int, error) {
+	return reading(ctx, c, "count", func(dice) (int, error) { return c.w.store.CountOneUse(ctx, from, to, limit) })
+}
+
 func (c connection) Prunable(ctx context.Context, limit int, within time.Duration) ([]string, bool, error) {
 	type found struct {
 		names []string

@@ -139,7 +139,7 @@ addEventListener("pageshow", ({ persisted }) => {
 });
 
 nameServer(document);
-for (let rest = every; ; ) {
+for (let rest = every;;) {
   await new Promise((resolve) => setTimeout(resolve, rest));
   const began = performance.now();
   if (!paused && !document.hidden) await refresh();
