@@ -29,7 +29,7 @@ func TestEveryRouteHonoursKeysRolesAndPrefixes(t *testing.T) {
 		"POST /groups/{group}/report": keys.Campaign, "GET /groups/{group}": keys.Read,
 		"POST /sweep": keys.Campaign, "POST /leases/{name}/end-grace": keys.Admin,
 		"POST /ui/leases/{name}/revoke": keys.Admin, "POST /ui/leases/{name}/trigger": keys.Admin, "GET /ui/groups/*": keys.Read,
-		"POST /ui/leases/{name}/pause":  keys.Admin, "POST /ui/leases/{name}/resume": keys.Admin, "POST /ui/leases/{name}/retry": keys.Admin,
+		"POST /ui/leases/{name}/pause": keys.Admin, "POST /ui/leases/{name}/resume": keys.Admin, "POST /ui/leases/{name}/retry": keys.Admin,
 		"GET /ui/": keys.Read, "GET /ui/leases": keys.Read, "GET /ui/leases/": keys.Read, "GET /ui/leases/{group}/*": keys.Read,
 		"GET /healthz": "", "GET /readyz": "", "GET /openapi.yaml": "", "GET /": "", "GET /ui/assets/{file}": "",
 	}

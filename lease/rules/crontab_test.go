@@ -28,6 +28,13 @@ func (g *group) play(name string, req Request) (Status, *Refusal) {
 	return g.rows[name].play(req)
 }
 
+// do plays a request that must not be refused.
+func (g *group) do(name string, req Request) {
+	if _, refusal := g.play(name, req); refusal != nil {
+		g.Fatalf("%T for %s: %v", req, name, refusal)
+	}
+}
+
 func (g *group) crontab(job string) *Crontab {
 	return &Crontab{"g", []Declare{{
 		Name: job, Schedule: mustParse(g, "@hourly", "UTC"), CatchUp: time.Hour, Line: Line{Number: 1, Program: "p", Command: "c", Digest: job},
@@ -49,10 +56,10 @@ func (g *group) plan(job string, reported Status) Plan {
 
 func (g *group) carryOut(p Plan) {
 	for _, r := range p.Declare {
-		g.play(r.Name, r)
+		g.do(r.Name, r)
 	}
 	for _, r := range p.Retire {
-		g.play(r.Name, r)
+		g.do(r.Name, r)
 	}
 }
 
@@ -92,17 +99,17 @@ func TestAPlanThatALaterVersionHasOvertakenStartsNoSecondJob(t *testing.T) {
 func TestWhatAnAdminDoesDuringAnEditIsHandedOverOnce(t *testing.T) {
 	g := newGroup(t)
 	g.beginDeploy("b")
-	g.play("a", &Pause{})
+	g.do("a", &Pause{})
 	if g.deploy("b"); g.rows["b"].record.Paused == nil || g.rows["a"].record.Paused != nil {
 		t.Error("the pause has not moved")
 	}
 
 	for _, takenByTheOldSelf := range []bool{false, true} {
 		g, runs := newGroup(t), 0
-		g.play("a", &Trigger{Hosted: true})
+		g.do("a", &Trigger{Hosted: true})
 		if g.beginDeploy("b"); takenByTheOldSelf {
 			runs = g.runs(Start{Triggered: true}, "a")
-			g.play("a", &Revoke{Epoch: 1, Force: true})
+			g.do("a", &Revoke{Epoch: 1, Force: true})
 		}
 		g.deploy("b")
 		if runs += g.runs(Start{Triggered: true}, "a", "b"); runs != 1 {

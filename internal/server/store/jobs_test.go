@@ -47,7 +47,7 @@ func TestTheLastTenOutputsAreKeptWithTheLatestFailures(t *testing.T) {
 			must(t, err)
 			_, err = s.Release(ctx, rules.Release{Name: "job", Secret: secret, ExitCode: map[int]int{2: 1, 3: 1}[epoch]})
 			must(t, err)
-			must(t, s.SaveOutput(ctx, "job", secret, hostile+secret, false))
+			must(t, s.SaveOutput(ctx, "job", secret, hostile+secret, false, false))
 		}
 		epochs, err := s.OutputEpochs(ctx, "job")
 		if want := []int64{15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 3}; err != nil || !slices.Equal(epochs, want) {
@@ -76,7 +76,7 @@ func TestOutputsThatShareACommitEachSpareTheirOwnLeasesFailure(t *testing.T) {
 					secret := fmt.Sprint(epoch)
 					_, acquireErr := s.Acquire(ctx, rules.Acquire{Name: name, Holder: "h", Secret: secret})
 					_, releaseErr := s.Release(ctx, rules.Release{Name: name, Secret: secret, ExitCode: map[int64]int{failed: 1}[epoch]})
-					if err := errors.Join(acquireErr, releaseErr, s.SaveOutput(ctx, name, secret, name, false)); err != nil {
+					if err := errors.Join(acquireErr, releaseErr, s.SaveOutput(ctx, name, secret, name, false, false)); err != nil {
 						t.Error(err)
 					}
 				}
