@@ -117,3 +117,44 @@ func TestWhatAnAdminDoesDuringAnEditIsHandedOverOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestALateDeclarationDoesNotBringBackARetiredJob(t *testing.T) {
+	g := newGroup(t)
+	late := g.plan("b", g.report("b"))
+	g.deploy("b")
+	g.deploy("c")
+	for _, r := range late.Declare {
+		g.do(r.Name, r)
+	}
+	if g.rows["b"].record.Line.InForce() {
+		t.Error("the job of an earlier version is in force again")
+	}
+}
+
+func TestATickFromAPauseIsRefusedToAHostThatAsksLate(t *testing.T) {
+	g := newGroup(t)
+	g.do("a", &Pause{})
+	g.now = noon.Add(time.Second)
+	g.do("a", &Resume{})
+	if g.runs(Start{Tick: noon}, "a") != 0 {
+		t.Error("the tick ran")
+	}
+}
+
+func TestAnOldPodThatKeepsRestartingNeverBringsItsVersionBack(t *testing.T) {
+	g := newGroup(t)
+	g.deploy("b")
+	for range 10 {
+		g.now = g.now.Add(time.Minute) // the host of b is silent
+		if current := g.report("a").Fleet.Current; current != "b" {
+			t.Fatalf("version %s is current", current)
+		}
+	}
+	for range 2 {
+		g.now = g.now.Add(ReportEvery)
+		g.report("a")
+	}
+	if current := g.rows["g/"].record.Fleet.Current; current != "a" {
+		t.Errorf("with a steady host, version %s is still current", current)
+	}
+}
