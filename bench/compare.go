@@ -18,10 +18,11 @@ const (
 	ours        = "leasesvc"
 	etcdGRPC    = "grpc"
 	etcdGateway = "gateway"
+	bare        = "bare"
 	nothing     = "nothing"
 )
 
-var rivalKinds = []string{etcdGRPC, etcdGateway, nothing}
+var rivalKinds = []string{etcdGRPC, etcdGateway, bare, nothing}
 
 type operation int
 
@@ -71,7 +72,7 @@ func compare(flags *flag.FlagSet) func(*rig) {
 			}
 			works = append(works, known[i])
 		}
-		f := startField(r, split(*rivalList), *connections)
+		f := startField(r, split(*rivalList), *connections, *race.clients)
 		fmt.Printf("%d rounds of %v, with %d clients.\n", *race.rounds, *race.turn, *race.clients)
 
 		var results []ratio
@@ -99,10 +100,11 @@ type field struct {
 	servers []server // one for each binary, each with a database of its own
 	labels  []string
 	etcd    *etcd
+	bare    server
 	nothing server
 }
 
-func startField(r *rig, rivals []string, connections int) *field {
+func startField(r *rig, rivals []string, connections, clients int) *field {
 	f := &field{rivals: rivals}
 	for _, kind := range rivals {
 		if !slices.Contains(rivalKinds, kind) {
@@ -114,6 +116,9 @@ func startField(r *rig, rivals []string, connections int) *field {
 	}
 	if f.has(etcdGRPC) || f.has(etcdGateway) {
 		f.etcd = startEtcd(r, connections)
+	}
+	if f.has(bare) {
+		f.bare = startBare(r, clients)
 	}
 	if f.has(nothing) {
 		f.nothing = startNothing(r)
@@ -138,8 +143,11 @@ func (f *field) contenders(w work) (all []*contender) {
 			all = append(all, f.etcd.overGateway(prepared))
 		}
 	}
+	if f.has(bare) && single && w.operation != refusal {
+		all = append(all, limitContender(f.bare, "a bare UPDATE", bare, w))
+	}
 	if f.has(nothing) && single {
-		all = append(all, nothingContender(f.nothing, w))
+		all = append(all, limitContender(f.nothing, "handler that does nothing", nothing, w))
 	}
 	return all
 }

@@ -27,7 +27,7 @@ type command struct {
 }
 
 var commands = []command{
-	{"compare", "the same work against leasesvc, etcd and a handler that does nothing", compare},
+	{"compare", "the same work against leasesvc, etcd, a bare UPDATE and a handler that does nothing", compare},
 	{"contended", "64 waiters on one lock, against etcd's mutex", contended},
 	{"trips", "trips to a distant database, round robin over three servers", trips},
 	{"rows", "a million lease rows against a thousand", rows},
@@ -42,6 +42,7 @@ var commands = []command{
 	{"startup", "from the start of the process to its first grant", startup},
 	// The benchmarks start these two as child processes.
 	{"serve-nothing", "", serveNothing},
+	{"serve-bare", "", serveBare},
 	{"hold", "", hold},
 }
 

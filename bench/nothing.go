@@ -23,10 +23,10 @@ func startNothing(r *rig) server {
 	return s
 }
 
-// nothingContender makes as many requests as the work needs of leasesvc.
-func nothingContender(s server, w work) *contender {
+// limitContender makes as many requests as the work needs of leasesvc.
+func limitContender(s server, name, kind string, w work) *contender {
 	names := w.names()
-	return &contender{name: "handler that does nothing", kind: nothing, server: s.process, clients: w.clients, step: func(client int) int {
+	return &contender{name: name, kind: kind, server: s.process, clients: w.clients, step: func(client int) int {
 		call[answer](s.leaseURL(names[client])+"/acquire", acquireRequest{Holder: holder}, http.StatusOK)
 		if w.operation == cycle {
 			call[answer](s.leaseURL(names[client])+"/release", proof{}, http.StatusOK)
