@@ -41,25 +41,34 @@ func readOutput(ctx context.Context, s *lease.Service, r *row, ended []rules.End
 		if kept, err = s.Output(ctx, r.Name, o.Epoch); rules.RefusalOf(err) != nil { // it was dropped just now
 			o.Kept, err = nil, nil
 		}
-		o.Text, o.Truncated = asOnTerminal(kept.Text), kept.Truncated
+		o.Text, o.Truncated = asOnTerminal(kept.Text)
+		o.Truncated = o.Truncated || kept.Truncated
 	}
 	// Whoever has just asked for a run is waiting to see that one.
 	o.Stays = chosen != 0 || o.Text != "" && !r.Queued()
 	return o, err
 }
 
-// colours are dropped first, since the library takes those with colons for text.
-var colours = regexp.MustCompile("\x1b\\[[0-9;:]*m")
+// linesShown bounds the screen's memory, since each line takes over 1 KiB, even a blank one.
+const linesShown = 2000
 
-// asOnTerminal is the text that a terminal would be left with. It marks other
-// characters that would be invisible, or would reorder the text.
-func asOnTerminal(output string) string {
-	screen, _ := terminal.NewScreen() // only an option can fail
-	_, _ = screen.Write([]byte(colours.ReplaceAllString(output, "")))
+var (
+	// escapes matches each escape sequence, whole or cut short, and the shifts that tput sgr0 may add.
+	escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]?|[\]P^_X][^\a\x1b\n]*\a?|[ -/]*[0-~]?)|[\x0e\x0f]`)
+	// moves are the only ones that the library gets. It takes some others for text, a huge count
+	// makes it panic or loop for ever, and each return to a saved position can add a screen of lines.
+	moves = regexp.MustCompile(`^\x1b\[\d{0,4}(;\d{0,4})?[A-HJK]$`)
+)
+
+// asOnTerminal is the text that a terminal would be left with, and whether its start has scrolled
+// away. It marks other characters that would be invisible, or would reorder the text.
+func asOnTerminal(output string) (text string, cut bool) {
+	screen, _ := terminal.NewScreen(terminal.WithMaxSize(0, linesShown)) // this option cannot fail
+	_, _ = screen.Write([]byte(escapes.ReplaceAllStringFunc(output, moves.FindString)))
 	return strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) && c != '\t' && c != '\n' || unicode.Is(unicode.Bidi_Control, c) {
 			return unicode.ReplacementChar
 		}
 		return c
-	}, screen.AsPlainText())
+	}, screen.AsPlainText()), screen.LinesScrolledOut > 0
 }
