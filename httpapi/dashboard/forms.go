@@ -31,7 +31,7 @@ func (r *row) Form(action string) shownForm {
 	case "retry":
 		form.Tick = r.TickToRetry().UTC().Format(time.RFC3339Nano)
 	case "resume":
-		form.Since = r.Paused.Since.UTC().Format(time.RFC3339Nano)
+		form.Since = r.PausedAsNowSince().UTC().Format(time.RFC3339Nano)
 	}
 	return shownForm{form, r.Root, r}
 }

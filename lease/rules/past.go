@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// No rule reads a lease's past. It tells people why a tick did not run. It is short, since each renewal rewrites the row.
+// No grant depends on a lease's past. It tells people why a tick did not run. It is short, since each renewal rewrites the row.
 const (
 	// PastKept is how many ended pauses a lease remembers, and how many earlier schedules.
 	PastKept = 8
@@ -36,6 +36,14 @@ func (r *Record) ScheduleSince() (since time.Time) {
 		since = later(since, r.PastSchedules[0].Until)
 	}
 	return since
+}
+
+// PausedAsNowSince is when the pause in force was made. If it replaced another, that is later than its Since.
+func (r *Record) PausedAsNowSince() time.Time {
+	if len(r.PastPauses) > 0 && r.PastPauses[0].Since.Equal(r.Paused.Since) {
+		return r.PastPauses[0].EndedAt
+	}
+	return r.Paused.Since
 }
 
 func (d *Draft) rememberPause(endedAt time.Time) {

@@ -19,7 +19,7 @@ type Pause struct {
 type Resume struct {
 	Name string
 	Key  string
-	// Since, unless it is zero, is that of the only pause that may be ended.
+	// Since, unless it is zero, is the PausedAsNowSince of the only pause that may be ended.
 	Since time.Time
 }
 
@@ -62,7 +62,7 @@ func (r *Resume) apply(d *Draft) *Refusal {
 	if refusal := (Get{}).apply(d); refusal != nil {
 		return refusal
 	}
-	if d.Paused != nil && !r.Since.IsZero() && !r.Since.Equal(d.Paused.Since) {
+	if d.Paused != nil && !r.Since.IsZero() && !r.Since.Equal(d.PausedAsNowSince()) {
 		return d.refuse(Conflict, "That pause has ended, and another has begun. The new one stands.").because(CausePaused)
 	}
 	d.requireCommit()
