@@ -72,6 +72,19 @@ func TestARefreshKeepsFocusAndTypingAndAdmitsAnOutage(t *testing.T) {
 	b.await(`$$("tbody a").map(a => a.textContent)`, "team/job")
 }
 
+func TestOutputThatIsBeingReadOutlastsTheRunThatWasAskedFor(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.runTick("job", "h", 0, 1, "disk full")
+	tick := s.get("job").LastTick()
+	s.visit("POST", "/ui/leases/job/retry", "epoch=1").says(t, 303)
+	b := newTab(t, s.url+"/ui/leases/job")
+	b.expect(`(getSelection().selectAllChildren($("#output pre")), $("#queued") != null)`, "true")
+	s.acquire(rules.Acquire{Name: "job", Holder: "h", Tick: tick})
+	b.await(`$(".badge").textContent`, "running")
+	b.expect(`[getSelection(), $("#newer") != null]`, "disk full,true")
+}
+
 // G1: a revoke never cuts short a term that the admin did not see.
 func TestARevokeByKeyboardEndsOnlyTheTermThatWasShown(t *testing.T) {
 	t.Parallel()

@@ -77,7 +77,8 @@ function say(news) {
 // Unlike a relative URL, this one never holds a password, which fetch refuses. It keeps to the output that is shown.
 function address() {
   const url = new URL(location.origin + location.pathname + location.search);
-  const epoch = document.getElementById("output")?.dataset.stay;
+  const output = document.querySelector(".scroller");
+  const epoch = output && beingRead(output) ? output.dataset.epoch : document.getElementById("output")?.dataset.stay;
   if (epoch) url.searchParams.set("output", epoch);
   return url;
 }
