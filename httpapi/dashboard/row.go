@@ -83,8 +83,47 @@ func (r *row) Missed() bool {
 	if r.Schedule == "" || r.Running() || !r.Overdue() {
 		return false
 	}
+	// A run that went wrong is enough to make it overdue.
+	return !r.Failed() && !r.Revoked() || r.latestLateTick().After(r.LastTick())
+}
+
+// MissedBehindRun reports whether the last run was still going at the latest tick that is late.
+func (r *row) MissedBehindRun() bool {
+	return r.Previous != nil && blocks(*r.Previous, r.latestLateTick())
+}
+
+// latestLateTick leaves out the ticks that a pause has skipped. It is zero if there is none.
+func (r *row) latestLateTick() time.Time {
 	s, err := schedule.Parse(r.Schedule, r.Timezone)
-	return !r.Failed() && !r.Revoked() || err == nil && s.Latest(r.Now.Add(-r.Late())).After(r.LastTick())
+	if err != nil {
+		return time.Time{}
+	}
+	tick := s.Latest(r.Now.Add(-r.Late()))
+	for _, p := range r.pauses() {
+		if covers(p, tick) {
+			tick = s.Latest(p.Since.Add(-time.Microsecond))
+		}
+	}
+	if tick.Before(r.ScheduleSince()) {
+		return time.Time{}
+	}
+	return tick
+}
+
+func blocks(run rules.Ended, tick time.Time) bool {
+	return run.AcquiredAt.Before(tick) && run.EndedAt.After(tick)
+}
+
+// pauses are the one in force, as if it ended now, and the earlier ones.
+func (r *row) pauses() []rules.PastPause {
+	if r.Paused == nil {
+		return r.PastPauses
+	}
+	return append([]rules.PastPause{{Paused: *r.Paused, EndedAt: r.Now}}, r.PastPauses...)
+}
+
+func covers(p rules.PastPause, tick time.Time) bool {
+	return !tick.Before(p.Since) && tick.Before(p.EndedAt)
 }
 
 // Blocking is the tick that has come and waits for the open term, or zero.

@@ -38,10 +38,7 @@ type cause struct {
 }
 
 func findGaps(r *row, ended []rules.Ended) (g gaps) {
-	terms, pauses := r.withOpenTerm(ended), r.PastPauses
-	if r.Paused != nil {
-		pauses = slices.Concat([]rules.PastPause{{Paused: *r.Paused, EndedAt: r.Now}}, pauses)
-	}
+	terms, pauses := r.withOpenTerm(ended), r.pauses()
 	started := map[int64]bool{}
 	for _, t := range terms {
 		if t.Outcome != rules.Unstarted || t.Failure() {
@@ -114,9 +111,9 @@ func firstRunBy(s *schedule.Schedule, terms []rules.Ended, until time.Time) time
 func causeOf(tick time.Time, terms []rules.Ended, pauses []rules.PastPause) cause {
 	// A pause that replaced another has its start, so the oldest that fits is the one.
 	for i, p := range slices.Backward(pauses) {
-		if !tick.Before(p.Since) && tick.Before(p.EndedAt) {
+		if covers(p, tick) {
 			return cause{Pause: &pauses[i]}
 		}
 	}
-	return cause{Blocked: slices.ContainsFunc(terms, func(t rules.Ended) bool { return t.AcquiredAt.Before(tick) && t.EndedAt.After(tick) })}
+	return cause{Blocked: slices.ContainsFunc(terms, func(t rules.Ended) bool { return blocks(t, tick) })}
 }
