@@ -3,9 +3,14 @@ package dashboard_test
 import (
 	"net/http"
 	"net/url"
+	"regexp"
+	"runtime"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/leasesvc/leasesvc/httpapi"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -39,6 +44,19 @@ func TestARevokeIsNotBlamedOnTheHosts(t *testing.T) {
 	})
 }
 
+func TestATickThatAHungRunBlockedIsNotBlamedOnTheHosts(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		s.expect("job", "@hourly", "")
+		sleepUntil(1, 0)
+		s.acquire(rules.Acquire{Name: "job", Holder: "h", Tick: time.Now(), TTL: 24 * time.Hour})
+		sleepUntil(2, 30)
+		s.visit("POST", "/ui/leases/job/revoke", "epoch=1&force=true").says(t, http.StatusSeeOther)
+		s.visit("GET", "/ui/leases/job", "").says(t, 200, "missed a tick. The last run was in its way").omits(t, "Check that a host")
+		sleepUntil(3, 30)
+		s.visit("GET", "/ui/leases/job", "").says(t, 200, "missed a tick. Check that a host")
+	})
+}
+
 func TestPausesAndEditsRewriteNoPast(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, s *site) {
 		sleepUntil(0, 30)
@@ -52,13 +70,76 @@ func TestPausesAndEditsRewriteNoPast(t *testing.T) {
 		s.visit("GET", "/ui/leases/job", "").says(t, 200, "Next run after the pause", "Reason: disk swap It was to last until Jan 1, 12:30 UTC")
 		sleepUntil(13, 30)
 		s.visit("POST", "/ui/leases/job/resume", "since=2000-01-01T09:00:00Z").says(t, 409, "another has begun")
-		s.visit("POST", "/ui/leases/job/resume", "since=2000-01-01T10:30:00Z").says(t, http.StatusSeeOther)
+		s.visit("POST", "/ui/leases/job/resume", s.resumeForm("job")).says(t, http.StatusSeeOther)
 		s.expect("job", "45 * * * *", "")
 		sleepUntil(14, 0)
 		s.visit("GET", "/ui/leases/job", "").says(t, 200, "Ticks that did not run missed 2000-01-01 13:45:00 UTC "+
 			"skipped 2 ticks from 2000-01-01 12:00:00 UTC to 2000-01-01 13:00:00 UTC The job was paused: migration "+
 			"skipped 2000-01-01 11:00:00 UTC The job was paused: disk swap "+
 			"missed 10 ticks from 2000-01-01 01:00:00 UTC to 2000-01-01 10:00:00 UTC Earlier pauses")
+	})
+}
+
+// resumeForm is what the Resume button would send from the page as it is now.
+func (s *site) resumeForm(name string) string {
+	field := regexp.MustCompile(`name="since" value="(.*?)"`).FindStringSubmatch(s.visit("GET", "/ui/leases/"+name, "").body)
+	if field == nil {
+		s.t.Fatal("the page has no Resume")
+	}
+	return "since=" + url.QueryEscape(field[1])
+}
+
+func TestAStaleResumeLeavesThePauseThatReplacedItsOwn(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		s.pause("job", "disk swap", 0)
+		for _, reason := range []string{"migration", "audit"} {
+			stale := s.resumeForm("job")
+			time.Sleep(time.Minute)
+			s.pause("job", reason, 0)
+			s.visit("POST", "/ui/leases/job/resume", stale).says(t, 409, "The new one stands", "Reason: "+reason)
+		}
+		s.visit("POST", "/ui/leases/job/resume", s.resumeForm("job")).says(t, http.StatusSeeOther)
+	})
+}
+
+func TestTicksThatAPauseSkippedAfterAFailureAreNotMissed(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		onlyFailed := func() {
+			t.Helper()
+			s.visit("GET", "/ui/leases/shop/job", "").says(t, 200, "The last run failed").omits(t, "missed a tick")
+			s.visit("GET", "/ui", "").says(t, 200, "The last run failed, exit 1").omits(t, "missed")
+		}
+		s.expect("shop/job", "@hourly", "")
+		sleepUntil(1, 0)
+		s.runTick("shop/job", "h", time.Minute, 1, "")
+		sleepUntil(1, 30)
+		s.pause("shop/job", "mending it", 2*time.Hour)
+		sleepUntil(2, 30)
+		onlyFailed()
+		sleepUntil(3, 45)
+		onlyFailed()
+		sleepUntil(4, 30)
+		s.pause("shop/job", "", 0)
+		sleepUntil(5, 30)
+		s.visit("GET", "/ui/leases/shop/job", "").says(t, 200, "missed a tick. That was before it was paused")
+	})
+}
+
+func TestAGroupWhoseHostsHaveAllFallenSilentIsNotCalledWell(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		sleepUntil(0, 10)
+		s.report("shop", "web-1", "v1", "backup")
+		s.visit("GET", "/ui", "").says(t, 200, "Nothing needs attention")
+		time.Sleep(5 * time.Minute)
+		s.visit("GET", "/ui", "").says(t, 200, "No host is running the crontab of shop").omits(t, "Nothing needs attention")
+		s.report("shop", "web-2", "v1", "backup")
+		s.visit("GET", "/ui", "").says(t, 200, "Nothing needs attention").omits(t, "No host")
+
+		// The hosts now run the jobs from their own cron.
+		sleepUntil(1, 0)
+		s.runTick("shop/backup", "h", time.Minute, 0, "")
+		s.visit("GET", "/ui", "").says(t, 200, "Nothing needs attention")
+		s.visit("GET", "/ui/groups/shop", "").says(t, 200, "web-2 silent").omits(t, "No host")
 	})
 }
 
@@ -105,9 +186,32 @@ func TestOutputReadsAsOnATerminal(t *testing.T) {
 		for printed, want := range map[string]string{
 			"a\x1b(B\x1b[mb": "ab", "\x1b[38:2::255:0:0mred\x1b[4:3m": "red", "\x1b]8;;https://a.example\x1b\\link\x1b]8;;\x1b\\": "link",
 			"\x1b]0;title\atext": "text", "10%\r50%\r100%\r\ndone": "100% done", "a long line\r\x1b[Kok": "ok", "one\ntwo\n\x1b[2A\x1b[2K1\n": "1 two", "|\b/\b.": ".",
+			"\x1b[2 q\x1b[?25l\x1b[!pa\x1bc\x0f": "a", "\x1b]0;cut short\nthe error": "the error", "a\x1b[9223372036854775807Cb": "ab",
+			strings.Repeat("x", 159) + " y": strings.Repeat("x", 159) + " y",
 		} {
 			s.runTick("job", "h", time.Minute, 0, printed)
 			s.visit("GET", "/ui/leases/job", "").says(t, 200, "UTC on h "+want+" Last run took")
+		}
+	})
+}
+
+func TestOutputTakesLittleMemoryHoweverItMovesTheCursor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // not in parallel, since it counts the whole process's memory
+		s := open(t, newDatabase(t))
+		s.url, s.client = "http://localhost", direct{httpapi.New(httpapi.Config{Service: s.service})}
+		for _, printed := range []string{
+			strings.Repeat("\n", 16000),
+			strings.Repeat("\n", 300) + "\x1b7" + strings.Repeat("x\x1b8", 300),
+			"\n\x1b[9223372036854775807B",
+		} {
+			s.runTick("job", "h", time.Minute, 0, printed+"\nlast words")
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			s.visit("GET", "/ui/leases/job", "").says(t, 200, "last words")
+			runtime.ReadMemStats(&after)
+			if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 15 {
+				t.Errorf("%d bytes of output took %d MiB to show", len(printed), used)
+			}
 		}
 	})
 }

@@ -17,9 +17,16 @@ type group struct {
 	Jobs, Running, Failed, Missed, Paused int
 	// Fleet is the group's own row. It is nil if no daemon has reported, or the visitor's key does not cover it.
 	Fleet *row
+	// lastRun is when the latest run of any of its jobs began.
+	lastRun time.Time
 }
 
 func (g *group) add(job *row) {
+	for _, began := range []time.Time{job.AcquiredAt, cmp.Or(job.Previous, &rules.Ended{}).AcquiredAt} {
+		if began.After(g.lastRun) {
+			g.lastRun = began
+		}
+	}
 	for tally, applies := range map[*int]bool{
 		&g.Jobs: true, &g.Running: job.Running(), &g.Failed: job.Failed(), &g.Missed: job.Missed(), &g.Paused: job.Paused != nil,
 	} {
@@ -53,6 +60,12 @@ func (g *group) Hosts() (hosts []host) {
 // LiveHosts counts those that start jobs.
 func (g *group) LiveHosts() int {
 	return len(slices.DeleteFunc(g.Hosts(), func(h host) bool { return h.State != rules.HostRunning }))
+}
+
+// Deserted reports whether the group's daemons have all gone, and nothing has run its jobs since, as a wrapped crontab would.
+func (g *group) Deserted() bool {
+	return g.Jobs > 0 && g.LiveHosts() == 0 &&
+		slices.ContainsFunc(g.Hosts(), func(h host) bool { return g.lastRun.Before(h.SeenAt.Add(startAllowance)) })
 }
 
 func (v Visit) addFleets(ctx context.Context, s *lease.Service, groups []*group) error {

@@ -52,6 +52,11 @@ func (p overviewPage) Empty() bool {
 	return p.Troubled.Count.N+p.GroupCount.N+p.Jobs.Count.N+p.Locks.Count.N+p.OneUse.N == 0
 }
 
+// Deserted are the groups that will miss their next tick, since no host is left.
+func (p overviewPage) Deserted() []*group {
+	return slices.DeleteFunc(slices.Clone(p.Groups), func(g *group) bool { return !g.Deserted() })
+}
+
 // Example is a name that the visitor may use, ready for a URL in a shell.
 func (p overviewPage) Example() string {
 	name := p.Prefixes("")[0] + "nightly"
