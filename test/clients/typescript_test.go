@@ -24,12 +24,14 @@ var typescriptPackage = sync.OnceValue(func() string {
 var typescriptProject = sync.OnceValue(func() string {
 	dir := copyOf("test/clients/testdata/typescript")
 	run(dir, "npm install --offline --no-audit "+typescriptPackage())
+	check(os.Symlink(modules+"/pg", dir+"/node_modules/pg"))
+	check(os.Symlink(modules+"/@types", dir+"/node_modules/@types"))
 
 	check(os.CopyFS(dir+"/test", os.DirFS(root+"/clients/typescript/test")))
 	write(dir+"/webhook.ts", examples("serverless.md", "ts")[0])
 	write(dir+"/first.ts", strings.Replace(examples("typescript.md", "ts")[0], localServer, "process.env.LEASESVC_URL!", 1))
 	write(dir+"/manual.ts", strings.Join(examples("typescript.md", "ts"), "\n"))
-	run(dir, modules+"/.bin/tsc --typeRoots "+modules+"/@types")
+	run(dir, modules+"/.bin/tsc")
 	return dir
 })
 
@@ -42,11 +44,11 @@ func TestTheWebhookFulfilsEachEventOnce(t *testing.T) {
 	const want = `^fulfilling 1
 Error: out of stock
 fulfilling 1
-409 in progress
-200 receipt 2
-200 receipt 2
+held
+200 "receipt 2"
+200 "receipt 2"
 fulfilling 2
-200 receipt 3
+200 "receipt 3"
 $`
 	expectOutput(t, typescriptProject, node+" deliver.js", want)
 	expectOutput(t, typescriptProject, deno+" deliver.js", want)

@@ -11,6 +11,7 @@ import {
   unavailable,
   UnavailableError,
 } from "./errors.js";
+import { randomID } from "./platform.js";
 import * as time from "./time.js";
 import type { Answer, Transport } from "./transport.js";
 import type { Grant, LeaseOptions } from "./types.js";
@@ -21,6 +22,14 @@ const START_RENEWALS = 6;
 /** How often at least a term that ended before its work is sought again. */
 const START_TRIES = 3;
 
+/** Hands back whatever a secret has won. If this fails, the term expires or the place in the queue lapses. */
+export async function withdraw(transport: Transport, name: string, secret: string): Promise<void> {
+  const withdrawal = wire.release(name, secret, { unstarted: true });
+  const limit = time.scope(undefined, time.HAND_BACK_LIMIT);
+  await transport.call(() => withdrawal, { retryFor: 0, signal: limit.signal }).catch(() => {});
+  limit.abort();
+}
+
 export class Acquisition {
   readonly #began = new time.Instant();
   readonly #fields: LeaseOptions;
@@ -28,6 +37,8 @@ export class Acquisition {
   readonly #wait: number;
   /** The time to allow for confirming a grant, or 0 to leave the field out. */
   #confirmWithin: number;
+  /** A request that waits no longer than this leaves that field out. */
+  readonly #unconfirmedUpTo: number;
   /** The secret may have a term or a place in the queue. */
   #mayHaveWon = false;
 
@@ -37,9 +48,11 @@ export class Acquisition {
     options: LeaseOptions,
   ) {
     const { wait = "0s", retryFor, confirmWithin, signal, onError, ...fields } = options;
-    if (signal && !("throwIfAborted" in signal)) throw invalid("signal", "must be an AbortSignal");
     // Bad input is refused here, before anything is sent.
+    wire.checkSignal(options);
     wire.post(wire.about(name), fields);
+    // Most one-use names are free, and a caller seldom goes during so short a wait.
+    this.#unconfirmedUpTo = fields.once && confirmWithin === undefined ? time.FIRST_WAIT : -1;
     this.#fields = fields;
     this.#wait = wait === "forever" ? Infinity : time.milliseconds("wait", wait);
     this.#confirmWithin = confirmWithin === undefined ? 0 : time.milliseconds("confirmWithin", confirmWithin);
@@ -84,22 +97,14 @@ export class Acquisition {
 
   /** Proposes a secret, so that retries cannot start a second term. On failure, hands back whatever it has won. */
   async withNewSecret(use: (secret: string) => Promise<Answer<Grant>>): Promise<Answer<Grant>> {
-    const secret = await wire.randomID();
+    const secret = await randomID();
     this.#mayHaveWon = false;
     try {
       return await use(secret);
     } catch (error) {
-      if (this.#mayHaveWon) await this.#withdraw(secret);
+      if (this.#mayHaveWon) await withdraw(this.transport, this.name, secret);
       throw error;
     }
-  }
-
-  /** If this fails, the term expires or the place in the queue lapses. */
-  async #withdraw(secret: string): Promise<void> {
-    const withdrawal = wire.release(this.name, secret, { unstarted: true });
-    const limit = time.scope(undefined, time.HAND_BACK_LIMIT);
-    await this.transport.call(() => withdrawal, { retryFor: 0, signal: limit.signal }).catch(() => {});
-    limit.abort();
   }
 
   #waitLeft(): number {
@@ -124,7 +129,7 @@ export class Acquisition {
 
   async #ask(secret: string, answered: boolean): Promise<Answer<Grant>> {
     const fields = this.#fields;
-    let leavesTrace = this.#mayHaveWon || this.#wait > 0;
+    let leavesTrace = this.#mayHaveWon;
     const build = (tries: number): wire.Request<Grant> => {
       this.#mayHaveWon = true;
       leavesTrace ||= tries > 0;
@@ -139,9 +144,10 @@ export class Acquisition {
           askedAgo: askedAgo ? `${askedAgo}ms` : undefined,
           // `preempt` needs a wait, even when ours has just run out.
           wait: this.#wait > 0 ? `${Math.ceil(wait) || 1}ms` : undefined,
-          confirmWithin: this.#confirmWithin
-            ? `${Math.min(Math.ceil(this.#confirmWithin), this.#call.ttl)}ms`
-            : undefined,
+          confirmWithin:
+            this.#confirmWithin && wait > this.#unconfirmedUpTo
+              ? `${Math.min(Math.ceil(this.#confirmWithin), this.#call.ttl)}ms`
+              : undefined,
         },
         wire.isGrant(this.name, secret),
       );
@@ -150,7 +156,8 @@ export class Acquisition {
 
     const answer = await this.transport.call(build, this.#call).catch((error: unknown) => {
       const refused = error instanceof LeaseError && error.status && !(error instanceof UnavailableError);
-      if (refused && !this.#call.signal?.aborted) this.#mayHaveWon = leavesTrace;
+      const mayBeQueued = refused && this.#wait > 0 && (error instanceof HeldError || error.reason === "starting");
+      if (refused && !this.#call.signal?.aborted) this.#mayHaveWon = leavesTrace || !!mayBeQueued;
       throw error;
     });
     fields.tick ??= answer.reply.tick;

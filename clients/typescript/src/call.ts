@@ -1,6 +1,6 @@
 // Getting one answer from a set of servers, any of which may be slow, frozen or gone.
 
-import { LeaseError, report, UnavailableError } from "./errors.js";
+import { isMisrouted, LeaseError, report, UnavailableError } from "./errors.js";
 import type { Server } from "./server.js";
 import * as time from "./time.js";
 import type { Answer, Transport } from "./transport.js";
@@ -133,7 +133,7 @@ export class Call<T> {
 
   #anotherTryMayHelp(error: unknown): boolean {
     if (!(error instanceof LeaseError)) return false;
-    if (error.code === "unsupported") return ++this.#misrouted < this.transport.servers.length; // the next URL may be right
+    if (isMisrouted(error)) return ++this.#misrouted < this.transport.servers.length; // the next URL may be right
     if (error.status !== 401) return error instanceof UnavailableError && error.code !== "recovering";
     // The key is read again. One that has worked may be in the middle of its rotation.
     const again = !this.#keyRefused || (this.transport.keyHasWorked && this.#keyRefused.age() < time.NEW_KEY_LIMIT);

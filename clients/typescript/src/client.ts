@@ -1,6 +1,11 @@
 import { Acquisition } from "./acquire.js";
-import { errorFor, invalid, LeaseError, LostError, report, UnavailableError } from "./errors.js";
+import { campaign } from "./campaign.js";
+import { errorFor, invalid, LeaseError, LostError } from "./errors.js";
+import { every } from "./every.js";
 import { Holding } from "./holding.js";
+import { once, onceName } from "./once.js";
+import { randomID } from "./platform.js";
+import { Member } from "./share.js";
 import * as time from "./time.js";
 import { Transport } from "./transport.js";
 import type * as api from "./types.js";
@@ -10,9 +15,9 @@ import * as wire from "./wire.js";
 /** Talks to leasesvc. It runs nothing between calls, so it can be kept across a function's invocations. */
 export class Client {
   readonly #transport: Transport;
-  #holder: string | undefined;
 
-  constructor(options: api.ClientOptions) {
+  /** Without `urls`, its first call reads LEASESVC_URL, and LEASESVC_API_KEY_FILE or LEASESVC_API_KEY. */
+  constructor(options: api.ClientOptions = {}) {
     this.#transport = new Transport(options);
   }
 
@@ -21,7 +26,22 @@ export class Client {
    * returns and throws what the work throws. `HeldError`, `TickTakenError` and `DoneError` are refusals.
    */
   async withLease<T>(name: string, options: api.LeaseOptions, work: api.Work<T>): Promise<T> {
-    return (await this.#begin(name, options, work)).run(work, false);
+    checkCall(options, work);
+    return (await Holding.begin(this.#transport, name, options)).run(work);
+  }
+
+  /**
+   * Runs the work under the lease SCOPE/ID until it succeeds, and gives its value to every caller. Work that returns
+   * has succeeded, unless its value is a response with a status of 500 or more. A caller that finds it running gets
+   * `HeldError`, or with `wait`, its value.
+   */
+  once<T>(scope: string, id: api.ID, work: api.Work<T>): Promise<api.Stored<T>>;
+  once<T>(scope: string, id: api.ID, options: api.OnceOptions, work: api.Work<T>): Promise<api.Stored<T>>;
+  async once(scope: string, id: api.ID, first?: api.OnceOptions | api.Work<unknown>, second?: api.Work<unknown>) {
+    const name = onceName(scope, id);
+    const [options = {}, work] = typeof first === "function" && !second ? [{}, first] : [first, second];
+    checkCall(options, work);
+    return once(this.#transport, name, options, work!);
   }
 
   /**
@@ -29,30 +49,27 @@ export class Client {
    * It ends when the work does without a loss, when the signal aborts, or on a refusal that waiting cannot mend.
    */
   async campaign<T>(name: string, options: api.CampaignOptions, work: api.Work<T>): Promise<T> {
-    const { tick, schedule } = options as api.LeaseOptions;
-    if (tick || schedule) throw invalid("tick", "and schedule are for withLease");
-    const { signal, onError = (error) => console.warn("leasesvc: the campaign goes on after", error) } = options;
-    for (let setbacks = 1; ; setbacks++) {
-      let holding: Holding | undefined;
-      try {
-        holding = await this.#begin(name, { ...options, wait: "forever", onError }, work);
-        setbacks = 1;
-        return await holding.run(work, !options.once); // with `once`, stepping down must not count as done
-      } catch (error) {
-        if (!(holding ? holding.loss : mayPass(error)) || signal?.aborted) throw error;
-        report(onError, error);
-      }
-      await time.sleep(time.backoff(setbacks), signal);
-    }
+    checkCall(options, work);
+    wire.refuseOptions("campaign", options, ["tick", "schedule"]);
+    return campaign(this.#transport, name, options, work);
   }
 
-  async #begin(name: string, options: api.LeaseOptions, work: unknown): Promise<Holding> {
-    if (typeof work !== "function") {
-      throw invalid("work", "must be a function, and come after the name and the options");
-    }
-    const holder = options.holder ?? (this.#holder ??= `js-${Math.random().toString(36).slice(2, 10)}`);
-    const granted = await new Acquisition(this.#transport, name, { ...options, holder }).begin();
-    return new Holding(this.#transport, granted, options);
+  /**
+   * Runs the work at each tick, on one of the replicas that call this. Faults and the work's errors go to `onError`.
+   * It throws the signal's reason once running work has ended, or a refusal that waiting cannot mend.
+   */
+  async every(name: string, options: api.EveryOptions, work: api.Work<unknown>): Promise<never> {
+    checkCall(options, work);
+    return every(this.#transport, name, options, work);
+  }
+
+  /**
+   * Divides 1 to 256 slots evenly among all who call this, and runs the work for each that this member gets. The work
+   * should go on until its signal aborts. The call ends as `every` does.
+   */
+  async share(name: string, slots: number, options: api.ShareOptions, work: api.Work<unknown>): Promise<never> {
+    checkCall(options, work);
+    return new Member(this.#transport, name, slots, options, work).run();
   }
 
   /**
@@ -87,7 +104,7 @@ export class Client {
 
   /** Begins a term, and leaves renewing and releasing to the caller. Most programs want `withLease`. */
   async acquire(name: string, { secret, ...options }: api.LeaseOptions & { secret?: string } = {}): Promise<Grant> {
-    const acquisition = new Acquisition(this.#transport, name, options);
+    const acquisition = new Acquisition(this.#transport, name, await wire.guarded(options));
     const acquire = (secret: string) => acquisition.acquire(secret);
     return (await (secret === undefined ? acquisition.withNewSecret(acquire) : acquire(secret))).reply;
   }
@@ -117,8 +134,8 @@ export class Client {
   async batch(entries: readonly api.BatchEntry[], options: Abortable = {}): Promise<(Grant | Lease | LeaseError)[]> {
     const requests = await Promise.all(
       entries.map(async (entry) => {
-        const secret = entry.secret ?? (entry.op === "acquire" ? await wire.randomID() : undefined);
-        return wire.encode({ ...entry, secret });
+        const secret = entry.secret ?? (entry.op === "acquire" ? await randomID() : undefined);
+        return wire.encode({ ...(entry.op === "acquire" ? await wire.guarded(entry) : entry), secret });
       }),
     );
     type Reply = { results?: (Lease | api.Problem)[] };
@@ -187,6 +204,11 @@ export class Client {
     return this.#change(name, "/retry", options);
   }
 
+  /** Has one replica or host run the job now. With the lease's latest epoch, a repeat never adds a run. */
+  async trigger(name: string, options: { epoch?: number } & Abortable = {}): Promise<Lease> {
+    return this.#change(name, "/trigger", options);
+  }
+
   /** Keeps the last 16 KiB of what a term's job printed. */
   async saveOutput(name: string, secret: string, text: string, options: Abortable = {}): Promise<void> {
     const output = text.slice(-16 * 1024);
@@ -212,8 +234,8 @@ export class Client {
   }
 }
 
-/** Reports whether waiting may mend a failure to get the lease. */
-function mayPass(error: unknown): boolean {
-  if (error instanceof LostError || error instanceof UnavailableError) return true;
-  return error instanceof LeaseError && error.code === "queue_full";
+function checkCall(options: unknown, work: unknown): asserts options is Abortable {
+  if (typeof work !== "function") throw invalid("work", "must be a function, and come last, after the options");
+  if (typeof options !== "object" || !options) throw invalid("options", "must be an object");
+  wire.checkSignal(options);
 }

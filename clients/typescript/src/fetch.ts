@@ -1,13 +1,13 @@
 // The one place that calls `fetch`. A renewal that is answered from a cache would make two holders.
 
-import { randomID } from "./wire.js";
+import { randomID } from "./platform.js";
 
 export interface Sending {
   method?: string;
   body?: string;
   headers?: Record<string, string>;
   /** Besides ending the request, a signal keeps React from sharing one reply between equal requests. */
-  signal: AbortSignal;
+  signal?: AbortSignal;
 }
 
 export async function fetchFresh(url: string, sending: Sending): Promise<Response> {

@@ -20,14 +20,25 @@ const LONGEST_WAIT = 25_000;
 export const FIRST_WAIT = 1_000;
 /** A grant is confirmed after a longer wait than this, and has at least this long for it. */
 export const CONFIRM_WITHIN = 5_000;
-/** How long a release outlasts an outage while its term lasts. */
-export const RELEASE_RETRY = 60_000;
+/** How long a release outlasts an outage while its term lasts. It covers the outage that a job rides out. */
+export const RELEASE_RETRY = 180_000;
 /** How long a call that gives up may spend on handing back what it has won. */
 export const HAND_BACK_LIMIT = 15_000;
 /** How long a refused key is given to be replaced. */
 export const NEW_KEY_LIMIT = 10_000;
 /** Timers stand still in a suspended machine, so the clocks are read this often. */
 export const CLOCK_CHECK = 250;
+/** How long the look for a successor may take, after a transaction has lost its session. */
+export const EVICTION_CHECK = 5_000;
+/** The pause before the work of `every` or `share` is started again lies between these. */
+export const SHORTEST_REST = 1_000;
+export const LONGEST_REST = 60_000;
+/** However little `every` is to catch up, it starts a tick that is this late. */
+export const ALWAYS_IN_TIME = 5_000;
+/** A job's long TTL is renewed at the pace of this one, so that a revoke soon reaches it. */
+export const DEFAULT_TTL = 30_000;
+/** A timer that is set for longer fires at once. */
+const LONGEST_TIMER = 2 ** 31 - 1;
 
 // Shares of the TTL, counted from when the last successful request was sent.
 export const RENEW_AT = 1 / 6;
@@ -98,7 +109,7 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
       signal?.removeEventListener("abort", wake);
       resolve();
     };
-    const timer = setTimeout(wake, Math.max(ms, 0));
+    const timer = ms > LONGEST_TIMER ? undefined : setTimeout(wake, Math.max(ms, 0));
     signal?.addEventListener("abort", wake);
     if (signal?.aborted) wake();
   });
@@ -115,5 +126,16 @@ export function scope(parent?: AbortSignal, limit?: number): AbortController {
     parent?.removeEventListener("abort", follow);
   });
   if (parent?.aborted) follow();
+  return controller;
+}
+
+/** A controller that aborts some time after its parent, for the same reason. Aborting it removes its timer. */
+export function outlasting(parent: AbortSignal | undefined, ms: number): AbortController {
+  const controller = new AbortController();
+  const link = scope(parent);
+  controller.signal.addEventListener("abort", () => link.abort());
+  void sleep(Infinity, link.signal)
+    .then(() => sleep(ms, controller.signal))
+    .then(() => controller.abort(parent?.reason));
   return controller;
 }

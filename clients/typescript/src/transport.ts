@@ -4,9 +4,10 @@ import { type Build, Call, type CallOptions } from "./call.js";
 import { invalid, type LeaseError, unavailable } from "./errors.js";
 import { fetchFresh, isFromNext } from "./fetch.js";
 import { Server } from "./server.js";
+import { cleanKey, cleanURL, fromEnvironment } from "./settings.js";
 import * as time from "./time.js";
 import type { ClientOptions } from "./types.js";
-import { cleanKey, cleanURL, decode, type Request } from "./wire.js";
+import { decode, type Request } from "./wire.js";
 
 export interface Answer<T> {
   reply: T;
@@ -18,22 +19,40 @@ export interface Answer<T> {
 
 export class Transport {
   readonly retryFor: number;
-  readonly servers: Server[];
-  current: Server;
-  readonly readKey: (() => string | Promise<string>) | undefined;
+  servers: Server[] = [];
+  current!: Server;
+  readKey: (() => string | Promise<string>) | undefined;
   #key: string | undefined;
   keyHasWorked = false;
+  #holder: string | undefined;
 
   constructor({ urls, apiKey, retryFor = "10s" }: ClientOptions) {
-    if (!(urls instanceof Array) || urls.length === 0) throw invalid("urls", "must be a list of at least one server");
-    this.servers = urls.map(cleanURL).map((url) => new Server(url));
-    this.current = this.servers[0]!;
     this.retryFor = time.milliseconds("retryFor", retryFor);
-    if (typeof apiKey === "function") this.readKey = apiKey;
-    else this.#key = cleanKey(apiKey ?? "");
+    this.#configure({ urls, apiKey });
   }
 
-  call<T>(build: Build<T>, options: CallOptions<T> = {}): Promise<Answer<T>> {
+  /** The label of terms that were given none. */
+  get holder(): string {
+    return (this.#holder ??= `js-${Math.random().toString(36).slice(2, 10)}`);
+  }
+
+  /** A key that is set already stays. */
+  #configure({ urls, apiKey }: ClientOptions): void {
+    if (typeof apiKey !== "function") apiKey = cleanKey(apiKey ?? "");
+    if (urls !== undefined) {
+      if (!Array.isArray(urls) || urls.length === 0) throw invalid("urls", "must be a list of at least one server");
+      this.servers = urls.map(cleanURL).map((url) => new Server(url));
+      this.current = this.servers[0]!;
+    }
+    if (this.readKey || this.#key) return;
+    if (typeof apiKey === "function") [this.readKey, this.#key] = [apiKey, undefined];
+    else this.#key = apiKey;
+  }
+
+  async call<T>(build: Build<T>, options: CallOptions<T> = {}): Promise<Answer<T>> {
+    // This waits for the first call, since a build may load the module that makes the client.
+    const settings = this.servers.length === 0 && (await fromEnvironment());
+    if (settings && this.servers.length === 0) this.#configure(settings);
     return new Call(this, build, options).run();
   }
 

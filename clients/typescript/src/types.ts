@@ -3,8 +3,8 @@ export type Duration = `${number}${Unit}` | `${number}${Unit}${number}${Unit}`;
 type Unit = "ms" | "s" | "m" | "h" | "d";
 
 export interface ClientOptions {
-  /** Servers that share one database. The client stays with one until it fails. */
-  urls: readonly string[];
+  /** Servers that share one database. The client stays with one until it fails. The default is LEASESVC_URL. */
+  urls?: readonly string[];
   /** A function is called for the first request, and again after a server refuses the key. */
   apiKey?: string | (() => string | Promise<string>) | undefined;
   /** How long a call outlasts an outage. The default is 10s. */
@@ -40,6 +40,8 @@ export interface LeaseOptions extends Abortable {
   slots?: number;
   /** Grants the name until one term succeeds. Later calls throw `DoneError`. */
   once?: boolean;
+  /** With `once`, the request's content, of any size. A later call with another is refused as a `conflict`. */
+  fingerprint?: string | ArrayBuffer | ArrayBufferView;
   /** Deletes the lease once it has been free for this long. The default with `once` is 7d. */
   retain?: Duration;
   /** Keeps others out for this long from the start of the term. */
@@ -56,12 +58,53 @@ export interface LeaseOptions extends Abortable {
 
 export type CampaignOptions = Omit<LeaseOptions, "wait" | "schedule" | "timezone" | "tick" | "attempts">;
 
+export type OnceOptions = Omit<LeaseOptions, "once" | "schedule" | "timezone" | "tick" | "attempts" | "slots">;
+
+export type ShareOptions = Omit<CampaignOptions, "slots" | "once" | "fingerprint" | "preempt">;
+
+export interface EveryOptions extends Omit<
+  LeaseOptions,
+  "tick" | "slots" | "once" | "fingerprint" | "retain" | "wait"
+> {
+  schedule: string;
+  /** How late a tick is started that no replica could start on time. The default is 1h. */
+  catchUp?: Duration;
+  /** How long running work may go on after the signal has aborted. The default is 20s. */
+  drain?: Duration | "forever";
+}
+
+export type ID = string | number | bigint;
+
+/** A value as it is read back from JSON, where a `Date` is text. A `Response` is rebuilt. */
+export type Stored<T> = T extends Response
+  ? Response
+  : T extends { toJSON(): infer Plain }
+    ? Plain
+    : T extends object
+      ? { [Key in keyof T]: Stored<T[Key]> }
+      : T;
+
+/** A Pool, Client or PoolClient of node-postgres. */
+export interface Database {
+  query(sql: string, values?: unknown[]): Promise<{ command: string; rows: unknown[] }>;
+  on(event: "error", listener: (error: unknown) => void): Database;
+  off(event: "error", listener: (error: unknown) => void): Database;
+}
+
+/** What a transaction's work gets: a pool's client, or else the client itself. */
+export type Connection<DB> = DB extends {
+  totalCount: number;
+  connect(): Promise<infer C>;
+  connect(callback: never): void;
+}
+  ? C
+  : DB;
+
 /** What a release records. */
 export interface Outcome {
   /** 0 is a success. */
   exitCode?: number;
   note?: string;
-  /** With `once`, this is the result that later callers get. */
   checkpoint?: string;
 }
 
@@ -74,7 +117,7 @@ export interface Result extends Outcome {
 export interface Term {
   /** The term's number and its fencing token. It can exceed 32 bits, and never 53. */
   readonly epoch: number;
-  /** Aborts when the lease is lost, when the caller's signal does, and when the work has returned. */
+  /** Aborts when the lease is lost, when the caller's signal does, and when the work has returned anything but a stream or a `Response`. */
   readonly signal: AbortSignal;
   /** The lease as it was granted, with its `tick`, `attempt` and `previous` term. */
   readonly lease: Lease;
@@ -91,6 +134,10 @@ export interface Term {
   readonly publish: (value: string) => Promise<void>;
   /** Chooses what the release records. Without `succeeded`, a throw, a loss or an abort is still a failure. */
   readonly setResult: (result: Result) => void;
+  /** Runs the work in a fenced transaction, and commits it. It throws `LostError` if a later term has begun there. */
+  readonly transaction: <DB extends Database, T>(db: DB, work: (tx: Connection<DB>) => T | Promise<T>) => Promise<T>;
+  /** The same, for the last transaction of a `once` name or a tick. A later term gets its value, and runs no work. */
+  readonly finish: <DB extends Database, T>(db: DB, work: (tx: Connection<DB>) => T | Promise<T>) => Promise<Stored<T>>;
 }
 
 export type Work<T> = (term: Term) => T | Promise<T>;
@@ -104,6 +151,8 @@ export interface RenewOptions {
 
 export interface ReleaseOptions extends Outcome {
   epoch?: number;
+  /** Up to 16 KiB that says the work has succeeded. After `once`, later callers find it in their `DoneError`. */
+  result?: string;
   /** Nothing ran, so the tick gets its attempt back. */
   unstarted?: boolean;
 }
@@ -147,6 +196,10 @@ export interface Lease {
   unconfirmed?: boolean;
   sequence?: number;
   revokeReason?: string;
+  triggered?: boolean;
+  once?: boolean;
+  /** The hash of the name's first fingerprint. Only a grant has it. */
+  fingerprint?: string;
   tick?: string;
   attempt?: number;
   attempts?: number;
@@ -157,7 +210,11 @@ export interface Lease {
   overdue?: boolean;
   missedTick?: string;
   retryTick?: string;
-  trouble?: "unreadable" | "future" | "overdue" | "failed";
+  trouble?: "unreadable" | "future" | "overdue" | "failed" | "crontab";
+  crontabTrouble?: string;
+  triggerWaiting?: boolean;
+  catchUpMs?: number;
+  line?: { number: number; program: string; waiting?: boolean };
   expect?: { held?: boolean; lateMs: number; failures: number; group?: string };
   paused?: { until?: string; reason?: string; key?: string };
   slot?: number;
@@ -172,7 +229,8 @@ export interface Lease {
 }
 
 export interface Grant extends Lease {
-  secret: string;
+  /** A console does not show it, but JSON has it. */
+  readonly secret: string;
   ttlMs: number;
 }
 
@@ -187,6 +245,7 @@ export interface EndedTerm {
   reason?: string;
   tick?: string;
   attempt?: number;
+  triggered?: boolean;
   key?: string;
   revokedBy?: string;
   forced?: boolean;
@@ -216,6 +275,7 @@ export interface Problem {
   field?: string;
   tick?: string;
   checkpoint?: string;
+  result?: string;
   lease?: Lease;
   /** The seconds that the server asks the caller to wait. */
   retryAfter?: number;

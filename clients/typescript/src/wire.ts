@@ -1,8 +1,9 @@
 // Requests, and the replies that are believed.
 
 import { errorFor, invalid, LeaseError, unavailable } from "./errors.js";
+import { sha256, typeOf } from "./platform.js";
 import { milliseconds } from "./time.js";
-import type { Grant, Lease, Problem } from "./types.js";
+import type { Abortable, Grant, Lease, LeaseOptions, Problem } from "./types.js";
 
 export interface Route {
   path: string;
@@ -21,22 +22,54 @@ export interface Request<T> extends Route {
 
 const DURATIONS = ["ttl", "wait", "retain", "minHold", "lockDelay", "confirmWithin", "late", "for"];
 const TEXT_LIMITS: Record<string, number> = { value: 4096, checkpoint: 4096, note: 1024, reason: 1024 };
+const TEXTS = ["holder", "schedule", "timezone", "secret", "result", "output", "group", "to", "prefix"];
 
 /** Turns options into the server's fields. */
 export function encode(options: object): Record<string, unknown> {
   const fields: Record<string, unknown> = {};
   for (const [key, value] of Object.entries(options) as [string, unknown][]) {
+    // A child that a signal has killed has the code null, and a release with none may count as a success.
+    if (value === null && key === "exitCode") throw invalid(key, "must be a number, not null");
     if (value === undefined || value === null || key === "signal") continue;
     // JSON would turn these into null, and the server would then grant without them.
-    if ((value instanceof Date || typeof value === "number") && !Number.isFinite(Number(value))) {
+    if (["Date", "Number"].includes(typeOf(value)) && !Number.isFinite(Number(value))) {
       throw invalid(key, "is not a valid date or number");
     }
     if (typeof value === "function" || typeof value === "symbol") throw invalid(key, "cannot be sent to a server");
-    if (TEXT_LIMITS[key]) checkText(key, value);
+    if (TEXT_LIMITS[key] || TEXTS.includes(key)) checkText(key, value);
     const field = key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
     fields[field] = DURATIONS.includes(key) ? `${milliseconds(key, value)}ms` : value;
   }
   return fields;
+}
+
+/** Checks an acquire's options for a guard that has gone missing, and hashes its fingerprint. */
+export async function guarded<T extends LeaseOptions>(options: T): Promise<T> {
+  const { tick, schedule, fingerprint } = options;
+  for (const key of ["once", "fingerprint", ...((tick ?? schedule) ? [] : ["tick", "schedule"])] as (keyof T &
+    string)[]) {
+    if (key in options && (options[key] ?? undefined) === undefined) {
+      throw invalid(key, `is ${String(options[key])}, so nothing would be checked: give it a value, or leave it out`);
+    }
+  }
+  if (tick != null && !["Date", "String"].includes(typeOf(tick))) {
+    throw invalid("tick", `must be a Date or a string, and is of the type ${typeOf(tick)}`);
+  }
+  if (fingerprint === undefined) return options;
+  const bytes = typeof fingerprint === "string" ? new TextEncoder().encode(fingerprint) : fingerprint;
+  if (!ArrayBuffer.isView(bytes) && typeOf(bytes) !== "ArrayBuffer") {
+    throw invalid("fingerprint", `must be a string or bytes, and is of the type ${typeOf(bytes)}`);
+  }
+  return { ...options, fingerprint: await sha256(bytes as BufferSource) };
+}
+
+export function checkSignal({ signal }: Abortable): void {
+  if (signal && typeof signal.throwIfAborted !== "function") throw invalid("signal", "must be an AbortSignal");
+}
+
+export function refuseOptions(call: string, options: object, keys: string[]): void {
+  const given = keys.find((key) => (options as Record<string, unknown>)[key]);
+  if (given) throw invalid(given, `is not an option of ${call}`);
 }
 
 export function about(name: string, action = ""): Route {
@@ -101,7 +134,10 @@ function parse(text: string): unknown {
   try {
     return JSON.parse(text, (_, value: unknown) => {
       if (!value || typeof value !== "object" || Array.isArray(value)) return value;
-      return Object.fromEntries(Object.entries(value).map(([key, member]) => [camel(key), member]));
+      const object = Object.fromEntries(Object.entries(value).map(([key, member]) => [camel(key), member]));
+      // A console does not show what a getter returns. A copy and JSON still have it.
+      const { secret } = value as Partial<Grant>;
+      return secret === undefined ? object : Object.defineProperty(object, "secret", { get: () => secret });
     });
   } catch {
     return undefined;
@@ -110,37 +146,13 @@ function parse(text: string): unknown {
 
 /** Refuses what the server would. A body that is far too long may get a reset, which looks like an outage. */
 export function checkText(field: string, text: unknown): void {
-  const limit = TEXT_LIMITS[field]!;
-  const isText = typeof text === "string" && !/[^\P{Cc}\t\n\r]|[\p{Surrogate}\uFFFD]/u.test(text);
-  if (!isText || new TextEncoder().encode(text).length > limit) {
+  if (typeof text !== "string") throw invalid(field, `must be a string, and is of the type ${typeOf(text)}`);
+  const limit = TEXT_LIMITS[field];
+  if (limit && (byteLength(text) > limit || /[^\P{Cc}\t\n\r]|[\p{Surrogate}\uFFFD]/u.test(text))) {
     throw invalid(field, `must be at most ${limit} bytes of text, with no control characters but tabs and line breaks`);
   }
 }
 
-export async function randomID(): Promise<string> {
-  // Node 18 has no global `crypto`. The name is a variable so that bundlers for other platforms leave it alone.
-  const nodeCrypto = "node:crypto";
-  const source = globalThis.crypto ?? ((await import(nodeCrypto)) as { webcrypto: Crypto }).webcrypto;
-  return source.randomUUID();
-}
-
-/** Takes a key as people save it: with a byte-order mark or a newline, in quotes, or as NAME=key. */
-export function cleanKey(text: unknown): string {
-  if (typeof text !== "string") throw invalid("apiKey", "must be text, or a function that returns it");
-  const key = text
-    .trim()
-    .replace(/^(?:export\s+)?[A-Za-z_]\w*\s*=\s*(?=[^=])/, "")
-    .replace(/^(["'])(.*)\1$/, "$2");
-  if (/[^!-~]|["']/.test(key)) throw invalid("apiKey", "must be one word of visible ASCII characters");
-  return key;
-}
-
-export function cleanURL(text: string, index: number): string {
-  const url = String(text).trim().replace(/\/+$/, "");
-  const [matched, port = 0] = /^https?:\/\/(?:[\w.-]+|\[[\da-f:.]+\])(?::(\d+))?(?:\/[^\s?#,]*)?$/i.exec(url) ?? [];
-  // The text is not repeated, since it may hold a password.
-  if (!matched || Number(port) > 65535) {
-    throw invalid("urls", `number ${index + 1} must be one address of the form http[s]://host[:port][/path]`);
-  }
-  return url;
+export function byteLength(text: string): number {
+  return new TextEncoder().encode(text).length;
 }

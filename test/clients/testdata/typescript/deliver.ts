@@ -1,5 +1,6 @@
 // Plays a sender that delivers its webhooks at least once.
 
+import { HeldError } from "leasesvc";
 import { shop } from "./orders.js";
 import { POST } from "./webhook.js";
 
@@ -8,7 +9,7 @@ async function deliver(id: string): Promise<void> {
     const response = await POST(new Request("http://localhost/", { method: "POST", body: JSON.stringify({ id }) }));
     console.log(`${response.status} ${await response.text()}`);
   } catch (error) {
-    console.log(String(error));
+    console.log(error instanceof HeldError ? "held" : String(error));
   }
 }
 
