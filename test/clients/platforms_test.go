@@ -8,10 +8,12 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -20,7 +22,7 @@ import (
 	"github.com/leasesvc/leasesvc/test/kit/testproc"
 )
 
-var platforms = flag.Bool("platforms", false, "also install Next.js, workerd and gevent, and run the clients there")
+var platforms = flag.Bool("platforms", false, "also install Next.js, workerd, Jest and gevent, and run the clients there")
 
 func needPlatforms(t *testing.T) {
 	if !*platforms {
@@ -34,14 +36,21 @@ func TestNextAnswersNoRequestFromItsCache(t *testing.T) {
 		t.Run(next, func(t *testing.T) {
 			site := newSite(t, "next@"+next, "react@"+react, "react-dom@"+react)
 			build := command(site.dir, "node node_modules/.bin/next build")
-			build.Env = append(build.Env, site.env...)
-			if out, err := build.CombinedOutput(); err != nil {
+			// Version 13 runs the plain route during the build, whatever its fetches say. The others need no server then.
+			prerenders := strings.HasPrefix(next, "13.")
+			if build.Env = append(build.Env, site.env...); !prerenders {
+				build.Env = append(build.Env, "LEASESVC_URL=")
+			}
+			if out, err := build.CombinedOutput(); err != nil || strings.Contains(string(out), "node_modules/leasesvc") {
 				t.Fatalf("next build: %v\n%s", err, out)
 			}
+			// The file is empty, since the server has no keys, but the bundled client must be able to read it.
+			write(site.dir+"/key", "\n")
+			site.env = append(site.env, "LEASESVC_API_KEY_FILE="+site.dir+"/key")
 			site.serve(t, "node node_modules/.bin/next start --hostname 127.0.0.1 --port "+site.port)
 			site.expectTerm(t, "/forced")
-			// Version 13 builds such a route ahead of time, whatever its fetches say.
-			if !strings.HasPrefix(next, "13.") {
+			site.expectRelay(t, "/once", 2)
+			if !prerenders {
 				site.expectTerm(t, "/plain")
 			}
 		})
@@ -58,6 +67,24 @@ func TestAWorkerHoldsALeaseAtAnOldAndANewCompatibilityDate(t *testing.T) {
 			write(site.dir+"/config.capnp", fmt.Sprintf(workerdConfig, date, site.port))
 			site.serve(t, "node_modules/.bin/workerd serve config.capnp")
 			site.expectTerm(t, "/worker")
+			site.expectRelay(t, "/once", 2)
+			site.expectRelay(t, "/lease", 1)
+		})
+	}
+}
+
+func TestJestLoadsThePackageWithItsDefaults(t *testing.T) {
+	needPlatforms(t)
+	for _, version := range []string{"29.7.0", "30.2.0"} {
+		t.Run(version, func(t *testing.T) {
+			dir := newSite(t, "jest@"+version).dir
+			check(os.Rename(dir+"/defaults.test.cjs", dir+"/defaults.test.js"))
+			run(dir, "npm pkg delete type")
+			jest := command(dir, "node node_modules/.bin/jest")
+			jest.Env = append(jest.Env, "BINARY="+testbin.Path(t))
+			if out, err := jest.CombinedOutput(); err != nil || !strings.Contains(string(out), "2 passed, 2 total") {
+				t.Errorf("jest: %v\n%s", err, out)
+			}
 		})
 	}
 }
@@ -128,5 +155,26 @@ func (s site) expectTerm(t *testing.T, path string) {
 	}
 	if time.Since(began) < ttl {
 		t.Errorf("%s answered at once, so its work ran during the build", path)
+	}
+}
+
+// expectRelay calls a route that runs testdata/platforms/relay.js. Each delivery must get the whole of the first answer.
+func (s site) expectRelay(t *testing.T, path string, deliveries int) {
+	var calls atomic.Int32
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusCreated)
+		fmt.Fprint(w, "receipt ")
+		check(http.NewResponseController(w).Flush())
+		time.Sleep(time.Second)
+		fmt.Fprint(w, calls.Add(1))
+	}))
+	defer upstream.Close()
+	for range deliveries {
+		reply := must((&http.Client{Timeout: patience}).Post("http://127.0.0.1:"+s.port+path, "text/plain", strings.NewReader(upstream.URL)))
+		body, err := io.ReadAll(reply.Body)
+		reply.Body.Close()
+		if reply.StatusCode != http.StatusCreated || string(body) != "receipt 1" || err != nil {
+			t.Errorf("%s answered %d %q, %v", path, reply.StatusCode, body, err)
+		}
 	}
 }

@@ -3,11 +3,16 @@
 package clients
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
+	"github.com/leasesvc/leasesvc/test/kit/testdb"
 )
 
 var modules = filepath.Join(root, "clients/typescript/node_modules")
@@ -29,11 +34,32 @@ var typescriptProject = sync.OnceValue(func() string {
 
 	check(os.CopyFS(dir+"/test", os.DirFS(root+"/clients/typescript/test")))
 	write(dir+"/webhook.ts", examples("serverless.md", "ts")[0])
-	write(dir+"/first.ts", strings.Replace(examples("typescript.md", "ts")[0], localServer, "process.env.LEASESVC_URL!", 1))
+	write(dir+"/first.ts", examples("typescript.md", "ts")[0])
+	write(dir+"/recipes.ts", withRecipes(string(must(os.ReadFile(dir+"/recipes.ts")))))
 	write(dir+"/manual.ts", strings.Join(examples("typescript.md", "ts"), "\n"))
 	run(dir, modules+"/.bin/tsc")
 	return dir
 })
+
+// withRecipes puts each recipe in the place of the comment that has its heading.
+func withRecipes(program string) string {
+	page := string(must(os.ReadFile(root + "/docs/recipes-typescript.md")))
+	for _, recipe := range regexp.MustCompile("(?s)\n## ([^\n]+)\n.*?```ts\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		before, after, found := strings.Cut(program, "// "+recipe[1]+"\n")
+		if !found {
+			panic("no test runs the recipe " + recipe[1])
+		}
+		program = before + recipe[2] + after
+	}
+	return program
+}
+
+// withServices gives a tool's command a database that has the fence, one that has none, and the binary on its PATH.
+func withServices(t *testing.T, line string) string {
+	bin := t.TempDir()
+	check(os.Symlink(testbin.Path(t), bin+"/leasesvc"))
+	return fmt.Sprintf("env DATABASE_URL=%s UNFENCED_URL=%s PATH=%s:%s %s/scripts/tool %s", effectsDatabase(t), testdb.URL(t), bin, os.Getenv("PATH"), root, line)
+}
 
 func TestTheFirstExampleInTypeScriptHoldsALease(t *testing.T) {
 	expectOutput(t, typescriptProject, node+" first.js", firstOutput)
@@ -55,6 +81,19 @@ $`
 }
 
 func TestTheTypeScriptClientPassesItsOwnTests(t *testing.T) {
-	expectOutput(t, typescriptProject, "node --test test/calls.test.js test/holding.test.js", `# pass [1-9]`)
-	expectOutput(t, typescriptProject, strings.Replace(deno, "run", "test --no-check", 1)+" test/calls.test.js test/holding.test.js", `ok \| [1-9]\d* passed`)
+	const files = " test/calls.test.js test/holding.test.js test/once.test.js test/fence.test.js test/loops.test.js test/setup.test.js"
+	expectOutput(t, typescriptProject, withServices(t, "node --test"+files), `# pass [1-9]`)
+	expectOutput(t, typescriptProject, withServices(t, strings.Replace(deno, "run", "test --no-check --allow-run --allow-sys", 1)+files), `ok \| [1-9]\d* passed`)
+}
+
+func TestTheRecipesInTypeScriptDoWhatTheySay(t *testing.T) {
+	expectOutput(t, typescriptProject, withServices(t, "node --test recipes.js"), `# pass 7\n`)
+}
+
+func TestTheTypeScriptPackageLoadsInCommonJS(t *testing.T) {
+	for _, module := range []string{"commonjs", "node16"} {
+		run(typescriptProject()+"/commonjs", modules+"/.bin/tsc use.ts --strict --target es2020 --types node --module "+module+" --outDir "+module)
+		expectOutput(t, typescriptProject, node+" commonjs/"+module+"/use.js", "^true 1\n$")
+	}
+	expectOutput(t, typescriptProject, node+" mixed.js", "^true\n$")
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { format, inspect } from "node:util";
 import { Client, HeldError, LostError } from "leasesvc";
-import { aborted, afterReplay, problem, scene, url } from "./support.js";
+import { aborted, afterReplay, never, problem, scene, url } from "./support.js";
 
 scene("a term is carried by plain calls", async ({ client, name }) => {
   const { secret, epoch, ttlMs } = await client.acquire(name, { ttl: "1m30s", holder: "a", minHold: "1ms" });
@@ -165,4 +166,35 @@ scene("Next.js gets back the error that keeps a route out of its build", async (
 scene("a URL with a wrong path is passed over", async ({ name }) => {
   assert.equal((await new Client({ urls: [`${url}/wrong`, url] }).acquire(name)).epoch, 1);
   await assert.rejects(new Client({ urls: [`${url}/wrong`] }).observe(name).next(), { code: "unsupported" });
+});
+
+scene("a guard that has gone missing, or has the wrong type, is refused with its cause", async (s) => {
+  const { client, name } = s;
+  for (const field of ["tick", "schedule", "once", "fingerprint"]) {
+    for (const value of [undefined, null]) {
+      const [options, want] = [{ [field]: value }, { field, message: new RegExp(`is ${value}`) }];
+      await assert.rejects(client.withLease(name, options, never), want);
+      await assert.rejects(client.acquire(name, options), want);
+      await assert.rejects(client.batch([{ op: "acquire", name, ...options }]), want);
+    }
+  }
+  const number = 42 as never;
+  for (const field of ["tick", "value", "holder", "schedule"]) {
+    await assert.rejects(client.withLease(name, { [field]: number }, never), { field, message: /string.* Number/ });
+  }
+  for (const field of ["checkpoint", "note", "result"]) {
+    await assert.rejects(client.release(name, "s", { [field]: number }), { field, message: /string.* Number/ });
+  }
+  assert.deepEqual(s.sent, []);
+  await client.withLease(name, {}, (term) => assert.rejects(term.save(number), /checkpoint must be a string/));
+});
+
+scene("a console does not show a grant's secret, and a copy keeps it", async ({ client, name }) => {
+  const grant = await client.acquire(name);
+  const { secret } = grant;
+  const others = [await client.renew(name, secret), await client.batch([{ op: "renew", name, secret }])];
+  const shown =
+    inspect([grant, others, client], { depth: 9, showHidden: true }) + format("%s %o %O", grant, grant, grant);
+  assert.ok(secret.length >= 16 && shown.includes(name) && !shown.includes(secret), shown);
+  assert.deepEqual([{ ...grant }.secret, JSON.parse(JSON.stringify(grant)).secret], [secret, secret]);
 });

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
+import { setTimeout as pause } from "node:timers/promises";
 import { inspect } from "node:util";
 import { LostError } from "leasesvc";
-import { aborted, problem, scene } from "./support.js";
+import { aborted, problem, scene, type Scene } from "./support.js";
 
 scene("the work's value is returned, and its signal then aborts", async ({ client, name }) => {
   const term = await client.withLease(name, {}, (term) => term);
@@ -178,3 +179,55 @@ scene("stepping down does not finish work that is to be done once", async ({ cli
   await assert.rejects(client.campaign(name, { once: true, signal: caller.signal }, () => caller.abort()));
   assert.equal((await client.get(name)).previous?.outcome, "failed");
 });
+
+/** Keeps each renewal open until the test answers it. */
+function holdRenewals({ intercept }: Scene) {
+  const open: (() => Promise<void>)[] = [];
+  intercept("renew", async (pass) => {
+    const text = await (await pass()).text();
+    return new Promise((answer) => open.push(() => (answer(new Response(text)), pause(100))));
+  });
+  return async (number: number) => {
+    while (open.length < number) await pause(10);
+    return open[number - 1];
+  };
+}
+
+scene("a renewal's answer that a newer one has overtaken adds no time, and puts off no try", async (s) => {
+  const realSetTimeout = setTimeout;
+  const tries: (() => void)[] = [];
+  await s.client.withLease(s.name, { ttl: "1h" }, async (term) => {
+    // The test sends the second try and each later one by hand.
+    const byHand = (step: () => void, ms: number) =>
+      [900_000, 360_000].includes(ms) ? void tries.push(step) : realSetTimeout(step, ms);
+    globalThis.setTimeout = byHand as typeof setTimeout;
+    try {
+      const renewal = holdRenewals(s);
+      const answers = [];
+      for (const number of [1, 2, 3]) {
+        s.jump(600_000);
+        tries.at(-1)?.();
+        answers.push(await renewal(number));
+      }
+      await answers[1]();
+      const [planned, left] = [tries.length, term.remainingMs()];
+      await answers[0]();
+      assert.equal(tries.length, planned);
+      assert.ok(term.remainingMs() <= left && term.remainingMs() > left - 60_000);
+    } finally {
+      globalThis.setTimeout = realSetTimeout;
+    }
+  });
+});
+
+scene("a renewal's answer that a save has overtaken changes no time", (s) =>
+  s.client.withLease(s.name, { ttl: "1h" }, async (term) => {
+    const renewal = holdRenewals(s);
+    s.jump(600_000);
+    const older = await renewal(1);
+    s.jump(300_000);
+    await Promise.all([term.save("x"), renewal(2).then((answer) => answer())]);
+    await older();
+    assert.ok(term.remainingMs() > 3_300_000, `${term.remainingMs()}`);
+  }),
+);

@@ -1,5 +1,6 @@
 // The tests run against a new server at LEASESVC_URL, and tamper with `fetch` and the wall clock.
 
+import assert from "node:assert/strict";
 import process from "node:process";
 import { test } from "node:test";
 import { Client } from "leasesvc";
@@ -61,3 +62,5 @@ export async function afterReplay({ client, name, sent }: Scene): Promise<string
 
 export const aborted = (signal: AbortSignal) =>
   new Promise((resolve) => (signal.aborted ? resolve(undefined) : signal.addEventListener("abort", resolve)));
+
+export const never = (): never => assert.fail("it ran");

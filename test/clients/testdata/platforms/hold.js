@@ -1,8 +1,5 @@
-import { Client } from "leasesvc";
-
 // Works for longer than its TTL, and repeats a read. A cache would let the rival in, or show a stale state.
-export async function hold(url, name) {
-  const client = new Client({ urls: [url] });
+export async function hold(client, name) {
   const during = await client.withLease(name, { ttl: "9s" }, async (term) => {
     const { state } = await client.get(name);
     await new Promise((resolve) => setTimeout(resolve, 12_000));

@@ -1,6 +1,7 @@
+import { Client } from "leasesvc";
 import { hold } from "../../hold.js";
 
 // This overrides the `cache` option of every fetch.
 export const fetchCache = "force-cache";
 
-export const GET = (request) => hold(process.env.LEASESVC_URL, new URL(request.url).pathname);
+export const GET = (request) => hold(new Client(), new URL(request.url).pathname);
