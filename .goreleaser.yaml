@@ -16,6 +16,9 @@ builds:
     id: lambda
     binary: bootstrap
     targets: [linux_amd64, linux_arm64]
+    hooks:
+      # A "before" hook may not write to dist/. This one runs for each target, and packs the clients for one of them.
+      post: '{{ if eq .Arch .Runtime.Goarch }}scripts/pack-clients {{ .Version }} "{{ dir (dir .Path) }}"{{ else }}true{{ end }}'
 
 archives:
   - &archive
@@ -51,6 +54,9 @@ nfpms:
 
 checksum:
   name_template: SHA256SUMS
+  extra_files:
+    - glob: ./dist/leasesvc-*.tgz
+    - glob: ./dist/leasesvc-*.whl
 changelog:
   disable: true
 release:

@@ -19,9 +19,13 @@ import (
 func release(t *testing.T) string {
 	config, err := os.ReadFile(root + "/.goreleaser.yaml")
 	must(t, err)
-	scratch := t.TempDir()
-	dist, narrowed := filepath.Join(scratch, "dist"), filepath.Join(scratch, "goreleaser.yaml")
+	// GoReleaser's globs reach only into the checkout, where git ignores dist/.
+	dist, err := filepath.Abs(fmt.Sprint(root, "/dist/test-", os.Getpid()))
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dist)) })
+	narrowed := filepath.Join(t.TempDir(), "goreleaser.yaml")
 	config = regexp.MustCompile(`targets: \[.*\]`).ReplaceAll(config, []byte("targets: [linux_"+runtime.GOARCH+"]"))
+	config = bytes.ReplaceAll(config, []byte("./dist/"), []byte("./dist/"+filepath.Base(dist)+"/"))
 	config = fmt.Appendf(config, "dist: %q\nsnapshot: {version_template: %q}\n", dist, strings.TrimPrefix(version, "v"))
 	must(t, os.WriteFile(narrowed, config, 0o600))
 	run(t, root, nil, "scripts/tool", "goreleaser", "release", "--snapshot", "--config", narrowed)
@@ -35,8 +39,9 @@ func TestTheFilesOfAReleaseHoldAStaticBinaryThatServes(t *testing.T) {
 		return "leasesvc_" + version + "_" + platform + "_" + runtime.GOARCH + extension
 	}
 	archive, function, deb, rpm := named("linux", ".tar.gz"), named("lambda", ".zip"), named("linux", ".deb"), named("linux", ".rpm")
+	const npm, wheel = "leasesvc-0.0.1-installtest.tgz", "leasesvc-0.0.1+installtest-py3-none-any.whl"
 	checked := run(t, dist, nil, "sha256sum", "-c", "SHA256SUMS")
-	for _, file := range []string{archive, function, deb, rpm} {
+	for _, file := range []string{archive, function, deb, rpm, npm, wheel} {
 		if !strings.Contains(checked, file+": OK") {
 			t.Errorf("the checksums lack %s: %s", file, checked)
 		}
@@ -51,6 +56,25 @@ func TestTheFilesOfAReleaseHoldAStaticBinaryThatServes(t *testing.T) {
 			t.Error("the binary may need a C library")
 		}
 		expectToServe(t, binary)
+	})
+
+	tool, err := filepath.Abs(root + "/scripts/tool")
+	must(t, err)
+
+	t.Run("npm", func(t *testing.T) {
+		project := t.TempDir()
+		run(t, project, nil, "npm", "install", "--prefix", project, "--offline", "--no-audit", filepath.Join(dist, npm))
+		if got := run(t, project, nil, tool, "node", "-p", `typeof new (require("leasesvc").Client)().once`); got != "function" {
+			t.Errorf("the client's once is %s", got)
+		}
+	})
+
+	t.Run("wheel", func(t *testing.T) {
+		project := t.TempDir()
+		run(t, project, nil, tool, "python", "-m", "pip", "install", "--no-index", "--target", ".", filepath.Join(dist, wheel))
+		if got := run(t, project, nil, tool, "python", "-c", "import leasesvc; print(leasesvc.Client.__name__)"); got != "Client" {
+			t.Errorf("the client is %s", got)
+		}
 	})
 
 	t.Run("Lambda", func(t *testing.T) {
