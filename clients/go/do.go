@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/leasesvc/leasesvc/clients/go/internal/stored"
 )
 
 // Do acquires the lease, runs work on the calling goroutine while renewing it,
@@ -17,7 +19,8 @@ import (
 // If work was not called, the error is [ErrHeld], [ErrTickTaken] or [ErrDone] for
 // a refusal, and anything else is a fault. If it was, the error holds work's own,
 // joined with whichever applies of [ErrLost], [ErrUnreleased] and, unless the
-// work has set Succeeded, the cause of ctx's end.
+// work has set Succeeded, the cause of ctx's end. Work that has committed a fenced
+// transaction and returned nil gets ErrUnreleased in place of ErrLost.
 func (c *Client) Do(ctx context.Context, name string, options Options, work func(context.Context, *Term) error) error {
 	term, err := c.begin(ctx, name, options)
 	if err != nil {
@@ -79,7 +82,7 @@ var errPanicked = errors.New("the work panicked")
 // run calls work and then releases the term, also if work panics. It reports
 // whether the term was lost.
 func (t *Term) run(parent context.Context, work func(context.Context, *Term) error) (lost bool, err error) {
-	ctx, cancel := context.WithCancelCause(parent)
+	ctx, cancel := context.WithCancelCause(stored.WatchCommits(parent, t.lease.Name, t.lease.Epoch, &t.committed))
 	t.cancel = cancel
 	t.emit(EventGranted, nil)
 	t.client.keeper.add(t)

@@ -25,7 +25,8 @@ var (
 	// ErrUnavailable means that no server gave an answer in time. It says
 	// nothing about the lease.
 	ErrUnavailable = errors.New("lease service unavailable")
-	// ErrUnreleased means that the work ran but its release was not confirmed.
+	// ErrUnreleased means that the work ran but its release was not confirmed, or that
+	// the term was lost under work that committed a fenced transaction and returned nil.
 	// The term will expire, and its tick may not count as a success.
 	ErrUnreleased = errors.New("the work ran, but the lease was not released")
 	// ErrNotFound means that the lease was never acquired, or was forgotten.
@@ -140,12 +141,12 @@ func mayMend(err error) bool {
 	return errors.Is(err, ErrLost) || isOutage(err) || problemOf(err).Status == http.StatusTooManyRequests
 }
 
-// notRun are the errors by which Do says that it did not call the work.
-var notRun = []error{ErrHeld, ErrTickTaken, ErrDone, ErrUnavailable, ErrNotFound, ErrInvalid, ErrDenied}
+// verdicts are the errors by which Do says that it did not call the work, or that the work ran to its end.
+var verdicts = []error{ErrHeld, ErrTickTaken, ErrDone, ErrUnavailable, ErrNotFound, ErrInvalid, ErrDenied, ErrUnreleased}
 
 // fromWork keeps a work that failed on some other lease from passing for a skip.
 func fromWork(err error) error {
-	if slices.ContainsFunc(notRun, func(target error) bool { return errors.Is(err, target) }) {
+	if slices.ContainsFunc(verdicts, func(target error) bool { return errors.Is(err, target) }) {
 		return &workError{err}
 	}
 	return err
@@ -154,7 +155,7 @@ func fromWork(err error) error {
 type workError struct{ error }
 
 func (e *workError) Is(target error) bool {
-	return !slices.Contains(notRun, target) && errors.Is(e.error, target)
+	return !slices.Contains(verdicts, target) && errors.Is(e.error, target)
 }
 
 func (e *workError) As(target any) bool { return errors.As(e.error, target) }

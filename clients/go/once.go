@@ -1,13 +1,12 @@
 package leasesvc
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"net/http"
-	"reflect"
 	"strings"
 
 	"github.com/leasesvc/leasesvc/clients/go/internal/stored"
@@ -22,7 +21,7 @@ const maxResult = 16 << 10
 //
 // Work that returns a nil error has succeeded, even if its context ended or its lease was lost
 // meanwhile. Work that returns an error has failed, and the next caller runs it again. So has work
-// whose value has a StatusCode of 500 or more, which is returned as it is.
+// whose value has a StatusCode from 500 to 599, which is returned as it is.
 //
 // A caller that finds the work running gets [ErrHeld], or with [Options.Wait], its value. A value
 // that cannot be stored leaves the name done: this caller gets an error, and later ones [ErrDone].
@@ -50,9 +49,7 @@ func Once[T any](ctx context.Context, c *Client, scope, id string, options Optio
 		if value, err = work(ctx, term); err != nil {
 			return err
 		}
-		var result Result
-		result, value, unstorable = resultOf(value)
-		term.SetResult(result)
+		value, unstorable = settle(term, value)
 		return nil
 	})
 	if unstorable != nil {
@@ -61,31 +58,26 @@ func Once[T any](ctx context.Context, c *Client, scope, id string, options Optio
 	return value, err
 }
 
-// resultOf also returns the value as later callers will get it.
-func resultOf[T any](value T) (Result, T, error) {
-	if status := statusOf(value); status >= http.StatusInternalServerError {
-		return Result{ExitCode: 1, Note: fmt.Sprint("the work returned the status ", status)}, value, nil
+// settle adds the value to what the work has chosen to record, and returns it as later callers will get it.
+func settle[T any](term *Term, value T) (T, error) {
+	if status := stored.FailingStatus(value); status != 0 {
+		term.amendResult(func(r *Result) {
+			r.ExitCode, r.Note = cmp.Or(r.ExitCode, 1), cmp.Or(r.Note, fmt.Sprint("the work returned the status ", status))
+		})
+		return value, nil
 	}
 	text, readBack, err := stored.Encode(value)
 	if err == nil && len(text) > maxResult {
 		err = fmt.Errorf("its value has %d bytes of JSON, and at most %d can be stored", len(text), maxResult)
 	}
 	if err != nil {
-		return Result{Succeeded: true, Note: "its value could not be stored"}, value, err
+		term.amendResult(func(r *Result) {
+			r.Succeeded, r.Value, r.Note = true, nil, cmp.Or(r.Note, "its value could not be stored")
+		})
+		return value, err
 	}
-	return Result{Value: &text}, readBack, nil
-}
-
-// statusOf knows an HTTP response by its field StatusCode, as net/http's and Lambda's have one.
-func statusOf(value any) int64 {
-	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.Struct {
-		if field, found := v.Type().FieldByName("StatusCode"); found {
-			if status, err := v.FieldByIndexErr(field.Index); err == nil && status.CanInt() {
-				return status.Int()
-			}
-		}
-	}
-	return 0
+	term.SetResult(Result{Value: &text})
+	return readBack, nil
 }
 
 // digestOf is the same in every client.

@@ -2,6 +2,7 @@ package leasesvc_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,42 @@ func TestOnceStoresTheLargestValueAndNamesTheSizeOfALargerOne(t *testing.T) {
 		wantErr(w, err, leasesvc.ErrDone)
 		_, err = leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, returning(0))
 		wantText(w.T, err, "is no int")
+	})
+}
+
+func TestOnceKeepsWhatTheWorkChoseToRecord(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for _, exitCode := range []int{3, 0} {
+			must(leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, func(_ context.Context, term *leasesvc.Term) (int, error) {
+				term.SetResult(leasesvc.Result{ExitCode: exitCode, Note: "mine", Checkpoint: new("page 2")})
+				return exitCode, nil
+			}))
+			if l := must(w.direct.Get(w.Context(), "event/1")); l.Done != (exitCode == 0) || l.Previous.Note != "mine" || l.Checkpoint != "page 2" {
+				w.Fatalf("after the exit code %d: %+v, %+v", exitCode, l, l.Previous)
+			}
+		}
+	})
+}
+
+func TestOnceTakesNoNumberBeyondHTTPsForAStatus(t *testing.T) {
+	inWorld(t, func(w *world) {
+		type answer struct{ StatusCode int }
+		for _, offered := range []answer{{600}, {200}} {
+			if got := must(leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, returning(offered))); got.StatusCode != 600 {
+				w.Errorf("got %v", got)
+			}
+		}
+	})
+}
+
+func TestWorkThatFailsOnAnotherLeasesReleaseHasNotRunToItsEnd(t *testing.T) {
+	inWorld(t, func(w *world) {
+		_, err := leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, func(context.Context, *leasesvc.Term) (int, error) {
+			return 0, leasesvc.ErrUnreleased
+		})
+		if err == nil || errors.Is(err, leasesvc.ErrUnreleased) {
+			w.Errorf("got %v", err)
+		}
 	})
 }
 

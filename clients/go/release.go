@@ -33,6 +33,10 @@ func (t *Term) finish(ctx context.Context, workErr error) (lost bool, err error)
 		}
 		return false, nil
 	}
+	if loss != nil && workErr == nil && !t.campaign && t.committed.Load() {
+		// Only the loss's text is kept: a caller that saw ErrLost would repeat what has been committed.
+		return true, fmt.Errorf("%s, under work that committed a transaction and returned; %w", loss.Error(), ErrUnreleased)
+	}
 	if result.Succeeded && !t.campaign {
 		stopped = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,8 @@ type Term struct {
 	// saving is held during a Save or a Publish, so that they are stored in order. It guards sequence.
 	saving   chan struct{}
 	sequence int64
+	// committed says that the work has committed a fenced transaction.
+	committed atomic.Bool
 
 	// The rest is guarded by the keeper's mutex.
 
@@ -123,11 +126,24 @@ func (t *Term) Deadline() (deadline time.Time, moved <-chan struct{}) {
 // SetResult chooses what the release will record. An exit code of 0 becomes 1
 // if the work fails, panics, loses the lease or is cancelled in Do, in Every or
 // with Once, unless Succeeded is set. One outside 0 to 255 becomes 255.
+//
+// Each call replaces the last, but the Value is kept apart: a result that has only a
+// Value leaves the rest as it is, and one that has none leaves the Value.
 func (t *Term) SetResult(result Result) {
+	t.amendResult(func(current *Result) {
+		value := cmp.Or(result.Value, current.Value)
+		if result.Value == nil || result != (Result{Value: value}) {
+			*current = result
+		}
+		current.Value = value
+	})
+}
+
+func (t *Term) amendResult(amend func(*Result)) {
 	k := t.client.keeper
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	t.result = result
+	amend(&t.result)
 }
 
 // Publish replaces the value that observers see. An empty one clears it.

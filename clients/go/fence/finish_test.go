@@ -102,6 +102,27 @@ func TestFinishRefusesWhatItCouldNotRecord(t *testing.T) {
 	r.wantRows("writes", 0)
 }
 
+func TestFinishAndSetResultDoNotUndoEachOther(t *testing.T) {
+	t.Parallel()
+	r, client := newResource(t, sql.LevelReadCommitted), leasesvctest.NewServer(t).Client()
+	for _, when := range []string{"before", "after"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := client.Do(ctx, when, leasesvc.Options{Once: true}, func(ctx context.Context, term *leasesvc.Term) error {
+			defer cancel()
+			if note := (leasesvc.Result{Note: "mine"}); when == "before" {
+				term.SetResult(note)
+			} else {
+				defer term.SetResult(note)
+			}
+			_, err := r.finish(ctx, term)
+			return err
+		})
+		if l, _ := client.Get(t.Context(), when); err != nil || !l.Done || l.Previous.Note != "mine" {
+			t.Errorf("with a note %s it: %v, %+v", when, err, l.Previous)
+		}
+	}
+}
+
 func TestRecordsGoAwayWithRetain(t *testing.T) {
 	t.Parallel()
 	r, client := newResource(t, sql.LevelReadCommitted), leasesvctest.NewServer(t).Client()

@@ -46,6 +46,7 @@ func Tx(ctx context.Context, db *sql.DB, name string, epoch int64, opts *sql.TxO
 // Finish is [Tx] for the last transaction of a term that has Once or a tick. It records
 // in that transaction that the work is done, with its value as JSON. A later term's Finish
 // returns that value and does not call work, so no crash or failover repeats the effect.
+// A value whose StatusCode is from 500 to 599 is a failure: Finish rolls back, and returns an error.
 //
 // It calls [leasesvc.Term.SetResult], so that once it has committed, the
 // term's work succeeds by returning nil, whatever becomes of the lease.

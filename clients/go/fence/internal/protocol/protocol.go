@@ -59,9 +59,13 @@ func Finish[T, Tx any](ctx context.Context, db DB[Tx], term *leasesvc.Term, work
 	l := term.Lease()
 	var text string
 	run := func(tx Tx) (err error) {
-		if value, err = work(tx); err == nil {
-			text, value, err = stored.Encode(value)
+		if value, err = work(tx); err != nil {
+			return err
 		}
+		if status := stored.FailingStatus(value); status != 0 {
+			return fmt.Errorf("fence: rolled back, since the work returned the status %d", status)
+		}
+		text, value, err = stored.Encode(value)
 		return err
 	}
 	var tick *time.Time
@@ -116,6 +120,7 @@ func (db DB[Tx]) fenced(ctx context.Context, name string, epoch int64, e entry, 
 	defer db.Rollback(tx, ctx) //nolint:errcheck // it does nothing after a commit
 	if err = work(tx, returned); err == nil {
 		if err = db.Commit(tx, ctx); err == nil {
+			stored.NoteCommit(ctx, name, epoch)
 			return nil
 		}
 	} else if db.Rollback(tx, ctx) == nil {
