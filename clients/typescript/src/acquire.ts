@@ -71,7 +71,8 @@ export class Acquisition {
   /** Returns a confirmed grant that is young enough to start work under. */
   async begin(): Promise<Answer<Grant>> {
     if ("secret" in this.#fields) throw invalid("secret", "is for acquire alone: two callers with one would both run");
-    if (this.#fields.schedule || this.#fields.tick || this.#wait > time.CONFIRM_WITHIN) {
+    const isJob = this.#fields.schedule || this.#fields.tick || "triggered" in this.#fields;
+    if (isJob || this.#wait > time.CONFIRM_WITHIN) {
       this.#confirmWithin ||= time.CONFIRM_WITHIN;
     }
     let wasted: LeaseError | undefined;

@@ -32,7 +32,7 @@ export class Client {
 
   /**
    * Runs the work under the lease SCOPE/ID until it succeeds, and gives its value to every caller. Work that returns
-   * has succeeded, unless its value is a response with a status of 500 or more. A caller that finds it running gets
+   * has succeeded, unless its value is a response with a status from 500 to 599. A caller that finds it running gets
    * `HeldError`, or with `wait`, its value.
    */
   once<T>(scope: string, id: api.ID, work: api.Work<T>): Promise<api.Stored<T>>;

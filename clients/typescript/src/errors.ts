@@ -69,7 +69,7 @@ export class UnavailableError extends LeaseError {
   override name = "UnavailableError";
 }
 
-/** The work ran, but its release was not confirmed, so it may not count as a success. */
+/** The work returned, but may not count as a success: its release failed, or its term was lost around a commit. */
 export class UnreleasedError extends LeaseError {
   protected static override readonly usualCode = "unreleased";
   override name = "UnreleasedError";

@@ -32,8 +32,7 @@ export function transaction<T>(db: Database, lease: Lease, work: Body<T>): Promi
   });
 }
 
-/** Returns the value and its text. Work that returns a 500 has failed, so it is rolled back and has no text. */
-export function finish(db: Database, lease: Lease, work: Body<unknown>): Promise<{ value: unknown; text?: string }> {
+export function finish(db: Database, lease: Lease, work: Body<unknown>): Promise<{ value: unknown; text: string }> {
   const { name, epoch, tick, triggered, fingerprint = "", retainMs = 0 } = lease;
   if (!lease.once && !tick && !triggered) throw invalid("finish", "needs once or a tick: use transaction here");
   const key = [name, epoch, tick ?? null, fingerprint];
@@ -46,15 +45,20 @@ export function finish(db: Database, lease: Lease, work: Body<unknown>): Promise
       await commit(connection, lease);
       return { text: known, value: restore(known) };
     }
-    const value = await work(connection);
-    if (failingStatus(value)) return connection.query("ROLLBACK").then(() => ({ value }));
-    const stored = await store(name, value, "The transaction was rolled back");
+    const stored = await recordable(lease, await work(connection));
     await checkOpen(connection, lease);
     const record = "SELECT leasesvc.fence_finish($1, $2, $3, $4, $5, $6)";
     if (!triggered) await connection.query(record, [...key, stored.text, retainMs]);
     await commit(connection, lease);
     return stored;
   });
+}
+
+/** A 500 is thrown, since work that ignored it would succeed with nothing committed. */
+export function recordable(lease: Lease, value: unknown): Promise<{ value: unknown; text: string }> {
+  const status = failingStatus(value);
+  if (status) throw rolledBack(lease, `the work returned the status ${status}`);
+  return store(lease.name, value, "The transaction was rolled back");
 }
 
 /** Lends a connection, rolls back after a failure, and tells an eviction from other failures. */
@@ -150,16 +154,15 @@ function explain(lease: Lease, error: unknown): unknown {
     return new LeaseError({ name, code: "conflict", reason: "fingerprint", detail }, error);
   }
   const detail = "The fence is not installed in this database, or not up to date: apply `leasesvc fence-sql`.";
-  return NOT_INSTALLED.includes(state) ? new LeaseError({ name, code: "unsupported", detail }, error) : error;
+  return NOT_INSTALLED.includes(state) ? new LeaseError({ name, code: "no_fence", detail }, error) : error;
 }
 
 function stale({ name, epoch }: Lease, cause: unknown): LostError {
   return new LostError({ name, reason: "stale", detail: `A later term has shut epoch ${epoch} out.` }, cause);
 }
 
-function rolledBack({ name }: Lease): LeaseError {
-  const detail = "Nothing was committed, since a statement in the transaction had failed.";
-  return new LeaseError({ name, code: "rolled_back", detail });
+function rolledBack({ name }: Lease, why = "a statement in the transaction had failed"): LeaseError {
+  return new LeaseError({ name, code: "rolled_back", detail: `Nothing was committed, since ${why}.` });
 }
 
 /** Query builders wrap the driver's error. */

@@ -172,7 +172,7 @@ export class Holding {
         const { value, text } = await fence.finish(db, lease, (connection) =>
           work(connection as Connection<typeof db>),
         );
-        if (text !== undefined) this.complete(wire.byteLength(text) > MAX_RESULT ? undefined : text);
+        this.complete(wire.byteLength(text) > MAX_RESULT ? undefined : text);
         return value as Stored<Awaited<ReturnType<typeof work>>>;
       },
     };

@@ -15,10 +15,10 @@ export function isResponse(value: unknown): value is Response {
   return value instanceof Response || typeOf(value) === "Response";
 }
 
-/** Returns a status of 500 or more, if the value is a `Response` or a Lambda's answer that has one. */
+/** Returns a status from 500 to 599, if the value is a `Response` or a Lambda's answer that has one. */
 export function failingStatus(value: unknown): number | undefined {
   const status = Number(isResponse(value) ? value.status : (value as { statusCode?: unknown } | null)?.statusCode);
-  return status >= 500 ? status : undefined;
+  return status >= 500 && status < 600 ? status : undefined;
 }
 
 /** Also returns the value as later callers will get it. `outcome` says what a failure here means for the work. */

@@ -1,12 +1,9 @@
 // Help for the tests of programs that use the client.
 
 import { LostError } from "./errors.js";
+import { recordable } from "./fence.js";
 import { builtin } from "./platform.js";
-import { store } from "./stored.js";
 import type { Connection, Lease, Result, Stored, Term } from "./types.js";
-
-export { DoneError, HeldError, LeaseError, LostError } from "./errors.js";
-export { TickTakenError, UnavailableError, UnreleasedError } from "./errors.js";
 
 export interface FakeTerm extends Term {
   /** Aborts the signal with a `LostError`. Checks, saves and transactions then throw it. */
@@ -41,7 +38,7 @@ export function fakeTerm(fields: Partial<Lease> = {}): FakeTerm {
     transaction: (db, work) => checked(() => work(db as Connection<typeof db>)),
     finish: (db, work) =>
       checked(async () => {
-        finished ??= await store(lease.name, await term.transaction(db, work), "The transaction was rolled back");
+        finished ??= await recordable(lease, await term.transaction(db, work));
         return finished.value as Stored<Awaited<ReturnType<typeof work>>>;
       }),
   };

@@ -8,7 +8,7 @@ export const ANSWER_LIMIT = 27_000;
 /** How long a try may go unanswered before another is sent beside it. */
 export const SECOND_TRY = 2_500;
 /** The same for each later try. It puts the third after the slowest write at the default TTL. */
-export const LATER_TRY = 4_500;
+const LATER_TRY = 4_500;
 /** Probes of /healthz tell a frozen server from a slow one, within 3 s. */
 export const PROBE_EVERY = 900;
 export const PROBE_LIMIT = 1_500;

@@ -82,8 +82,10 @@ fenced("a transaction that did not commit is no success", async ({ client, name,
       term.finish(pool, (tx) => insert(tx).then(() => new Set())),
       /rolled back.*Set/,
     );
-    const down = { statusCode: 500 };
-    assert.equal(await term.finish(pool, (tx) => insert(tx).then(() => down)), down);
+    await assert.rejects(
+      term.finish(pool, (tx) => insert(tx).then(() => ({ statusCode: 500 }))),
+      { code: "rolled_back", message: /status 500/ },
+    );
     assert.equal(await rows(), 0);
     assert.equal(await term.finish(pool, insert), "inserted");
   });
@@ -161,9 +163,8 @@ fenced("the row of a lease with retain expires, and a stale term is refused", as
 
 scene("a database with no fence says how to install it", async ({ client, name }) => {
   const bare = new pg.Pool({ connectionString: process.env.UNFENCED_URL });
-  await assert.rejects(
-    client.withLease(name, {}, (term) => term.transaction(bare, never)),
-    /leasesvc fence-sql/,
+  await client.withLease(name, {}, (term) =>
+    assert.rejects(term.transaction(bare, never), { code: "no_fence", message: /leasesvc fence-sql/ }),
   );
   await bare.end();
 });

@@ -47,6 +47,8 @@ scene("every outlasts a fault, runs a trigger, and stops the work after its drai
     [(heard[0] as Error).name, (await s.client.get(s.name)).previous?.outcome],
     ["LeaseError", "failed"],
   );
+  // A grant that nobody heard would otherwise use the trigger up.
+  assert.equal(s.sent.find(({ route }) => route === "acquire")?.fields.confirm_within, "5000ms");
   const attends = s.sent.filter(({ route }) => route === "attend").map(({ fields }) => fields);
   assert.deepEqual(attends.at(0), { schedule, catch_up: "5000ms", starting: true });
 });

@@ -116,6 +116,7 @@ scene("a 500 is returned as it is, and is no success", async ({ client, name }) 
     assert.equal(await client.withLease(name, { tick, attempts: 3 }, () => value), value);
   }
   assert.equal(await client.withLease(name, { tick, attempts: 3 }, ({ epoch }) => epoch), 3);
+  for (const work of [() => ({ statusCode: 600 }), never]) await client.once(name, "no status", work);
 });
 
 scene("a bare release is no success, and one with a result is", async ({ client, name }) => {

@@ -52,7 +52,6 @@ test("a fake term keeps what it is given, until it is lost", async () => {
 });
 
 test("errors are constructed with few arguments or none", () => {
-  assert.ok(new testing.HeldError() instanceof HeldError);
   const done = new DoneError({ result: "7" });
   assert.deepEqual([new HeldError().code, done.code, done.result], ["held", "done", "7"]);
 });
