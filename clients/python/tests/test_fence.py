@@ -68,7 +68,7 @@ class Fenced(Scene):
             for spoil in swallow, roll_back, lambda conn: conn.execute("ROLLBACK"):
                 with self.assertRaises(LeaseError) as raised:
                     call(conn, lambda conn, spoil=spoil: self.insert("a")(conn) and spoil(conn) and None)
-                self.assertEqual(raised.exception.code, "aborted")
+                self.assertEqual(raised.exception.code, "rolled_back")
             self.assertRaises(KeyError, call, conn, lambda conn: {}[self.insert("a")(conn)])
             self.assertRaises(TypeError, call, conn, lambda conn: self.insert_async("a")(conn))
         self.assertRaisesRegex(LeaseError, "rolled back.*set", term.finish, conn, lambda conn: {self.insert("a")(conn)})
@@ -138,16 +138,15 @@ class Fenced(Scene):
         self.skew += 2400
         return self.insert("a")(conn)
 
-    def test_work_that_ends_after_a_late_commit_is_done(self):
-        with self.assertLogs("leasesvc"), self.lease(ttl="1h", once=True) as term:
+    def test_work_that_returns_after_a_commit_is_neither_lost_nor_done(self):
+        with self.assertRaises(leasesvc.UnreleasedError) as raised, self.lease(ttl="1h", once=True) as term:
             term.transaction(self.connect(), self.late)
-        self.assertRaises(leasesvc.DoneError, self.client.acquire, self.name, once=True)
+        self.assertEqual((raised.exception.reason, self.ended()["outcome"]), ("committed", "failed"))
 
-    def test_work_that_stops_for_a_loss_is_not_done_and_learns_what_it_committed(self):
-        with self.assertRaises(LostError) as lost, self.lease(ttl="1h", once=True) as term:
-            while not term.lost.is_set():
-                term.transaction(self.connect(), self.late)
-        self.assertEqual((lost.exception.committed, self.ended()["outcome"]), (1, "failed"))
+    def test_work_that_is_stopped_after_a_commit_is_lost(self):
+        with self.assertRaises(LostError), self.lease(ttl="1h", once=True) as term:
+            term.transaction(self.connect(), self.late)
+            term.check()
 
     def test_a_block_succeeds_after_its_finish_only_if_it_returns(self):
         conn = self.connect()
@@ -186,8 +185,7 @@ class Fenced(Scene):
                     await asyncio.sleep(then)
                     self.fail("it went on")
 
-        with self.assertLogs("leasesvc"):
-            asyncio.run(main(slow_commit))
+        self.assertRaises(leasesvc.UnreleasedError, asyncio.run, main(slow_commit))
         self.assertRaises(LostError, asyncio.run, main(slow_commit, then=30))
         self.assertRaises(LostError, asyncio.run, main(slow_work))
         self.assert_wrote("a", "a")

@@ -6,6 +6,7 @@ import unittest
 import uuid
 from concurrent.futures import Future
 from types import SimpleNamespace
+from unittest import mock
 
 import leasesvc
 from leasesvc import DoneError, LeaseError
@@ -62,11 +63,25 @@ class Once(Scene):
 
     def test_each_kind_of_server_error_is_a_failure(self):
         responses = [SimpleNamespace(status_code=500), SimpleNamespace(status=503), {"statusCode": 502}]
-        for response in [*responses, {"statusCode": "500"}, ("down", 500), ({}, "500 DOWN", {})]:
-            self.assertIs(self.once(lambda _, response=response: response), response)
-        for id, value in enumerate([{"statusCode": 499}, {"status": 500}, ["a", 500], (1, 500), ("a", 600)]):
-            first = self.once(lambda _, value=value: value, id + 1)
-            self.assertEqual(self.once(self.fail, id + 1), first)
+        with mock.patch.dict(sys.modules, flask=mock.Mock()):
+            for response in [*responses, {"statusCode": "500"}, ("down", 500), ({}, "500 DOWN", {})]:
+                self.assertIs(self.once(lambda _, response=response: response), response)
+            for id, value in enumerate([{"statusCode": 499}, {"status": 500}, ["a", 500], (1, 500), ("a", 600)]):
+                first = self.once(lambda _, value=value: value, id + 1)
+                self.assertEqual(self.once(self.fail, id + 1), first)
+
+    def test_a_row_is_no_response(self):
+        self.assertEqual([self.once(lambda _: ("alice", 500)), self.once(self.fail)], [["alice", 500]] * 2)
+
+    def test_a_decorated_handler_fails_by_its_status_under_once_or_a_tick(self):
+        async def down_async():
+            return {"statusCode": 500}
+
+        for n, guard in enumerate([{"once": True}, {"tick": "2026-01-02T03:00:00Z", "attempts": 2}, {}]):
+            hold = self.client.lease(name := f"{self.name}/{n}", **guard)
+            self.assertEqual(hold(lambda: {"statusCode": 500})(), asyncio.run(hold(down_async)()))
+            outcomes = [term["outcome"] for term in self.client.history(name)]
+            self.assertEqual(outcomes, ["failed" if guard else "released"] * 2)
 
     def test_work_that_has_not_run_is_not_done(self):
         async def forgets_to_await(_):
@@ -111,6 +126,12 @@ class Once(Scene):
                     outer(refused)
                 self.assertIn(raised.exception.__cause__.code, ("held", "conflict", "done", "tick_taken"))
         self.assertEqual(self.once(lambda _: "at last"), "at last")
+
+    def test_nor_does_an_error_that_says_whether_the_work_ran(self):
+        for error in leasesvc.UnavailableError(), leasesvc.UnreleasedError():
+            with self.assertRaises(leasesvc.NestedError) as raised, self.lease():
+                raise error
+            self.assertEqual((raised.exception.code, raised.exception.__cause__), ("work_failed", error))
 
     @unittest.skipIf(sys.version_info < (3, 11), "there are no exception groups")
     def test_nor_does_a_refusal_in_a_group(self):

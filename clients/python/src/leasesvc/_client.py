@@ -65,7 +65,7 @@ class Client:
     def once(self, scope: str, id: str | int | UUID, work: Callable[[Term], T], **options: Unpack[Options]) -> T:
         """Calls the work for the lease SCOPE/ID until that succeeds, and gives every caller its value, through JSON.
 
-        Work that raises has failed, and so has work that returns a response with a status of 500 or more.
+        Work that raises has failed, and so has work that returns a response with a status from 500 to 599.
         A caller that finds the work running gets `HeldError`, or with `wait`, its value.
         """
         return cast(T, run_plainly(Once(self._transport, scope, id, work, options, is_async=False).run()))

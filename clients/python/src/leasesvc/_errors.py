@@ -54,8 +54,6 @@ class LostError(LeaseError):
     """The term ended, was revoked, or was not renewed in time."""
 
     code = "lost"
-    committed = 0
-    """How many fenced transactions the term had committed when its work ended."""
 
 
 class UnavailableError(LeaseError):
@@ -65,15 +63,15 @@ class UnavailableError(LeaseError):
 
 
 class UnreleasedError(LeaseError):
-    """The work ran, but its release was not confirmed, so it may not count as a success."""
+    """The work returned, but may not count as a success: its release failed, or its term was lost around a commit."""
 
     code = "unreleased"
 
 
 class NestedError(LeaseError):
-    """The work failed, because another lease was refused inside it. That refusal is the `__cause__`."""
+    """The work failed with an error that would pass for this lease's, such as a refusal. That is the `__cause__`."""
 
-    code = "nested"
+    code = "work_failed"
 
 
 _REFUSALS = {"held": HeldError, "tick_taken": TickTakenError, "done": DoneError, "lost": LostError}
@@ -99,10 +97,12 @@ def may_mend(error: Exception) -> bool:
 
 
 def would_pass_for_refusal(error: BaseException, name: str) -> bool:
-    """Reports whether a caller could take an error of the work for the refusal of the lease with this name."""
+    """Reports whether a caller could take an error of the work for what became of the lease with this name."""
     if isinstance(error, LeaseError):
         conflict = error.code == "conflict" and error.lease_name != name
-        return conflict or isinstance(error, HeldError | TickTakenError | DoneError)
+        return conflict or isinstance(
+            error, HeldError | TickTakenError | DoneError | UnavailableError | UnreleasedError
+        )
     is_group = isinstance(error, Exception) and hasattr(error, "subgroup")  # `except*` looks inside these
     return is_group and any(would_pass_for_refusal(inner, name) for inner in getattr(error, "exceptions", ()))
 

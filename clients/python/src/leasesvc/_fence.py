@@ -50,6 +50,8 @@ class Fence:
         async def body(conn: Any, text: str | None) -> Any:
             if text is None:
                 value = await self._call_work(conn)
+                if status := stored.failing_status(value):  # raised, since the work that called this may ignore it
+                    raise self._error("rolled_back", f"Nothing was committed: the work returned the status {status}.")
                 try:
                     text = stored.encode(value)
                 except ValueError as error:
@@ -81,12 +83,10 @@ class Fence:
         async with contextlib.AsyncExitStack() as stack:
             values.append(await body(conn, await self._begin(stack, conn, entry, args)))
         if not values:  # psycopg swallows its own Rollback
-            raise self._error("aborted", "The work rolled its transaction back.")
-        keeper = self._keeper
-        keeper.committed += 1
-        keeper.committed_late |= keeper.loss() is not None
+            raise self._error("rolled_back", "The work rolled its transaction back.")
+        self._keeper.committed = True
         if self._result is not None:
-            keeper.result, keeper.settled = self._result, True
+            self._keeper.result, self._keeper.settled = self._result, True
         return values[0]
 
     async def _begin(self, stack: contextlib.AsyncExitStack, conn: Any, entry: str, args: tuple[object, ...]) -> Any:
@@ -110,7 +110,7 @@ class Fence:
             value = await awaited(self._work(conn)) if self._is_async else finished(self._work(conn))
         # psycopg would let the commit of such a transaction pass in silence.
         if conn.info.transaction_status.name != "INTRANS":
-            raise self._error("aborted", "The work returned, but its transaction had been aborted or ended.")
+            raise self._error("rolled_back", "The work returned, but its transaction had been aborted or ended.")
         return value
 
     @contextlib.asynccontextmanager
@@ -182,7 +182,7 @@ class Fence:
     def _stale(self) -> LeaseError:
         error = self._keeper.lost_error("A later term has begun, so the fence refused the transaction.", reason="stale")
         self._keeper.lose(error)
-        return self._keeper.tell() or error
+        return self._keeper.loss() or error
 
     def _error(self, code: str, detail: str, **problem: object) -> LeaseError:
         return LeaseError(detail, name=self._lease["name"], code=code, **problem)

@@ -14,8 +14,9 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from ._acquire import Acquisition
-from ._errors import LeaseError, NestedError, invalid, may_mend, report, warner, would_pass_for_refusal
+from ._errors import LeaseError, NestedError, UnreleasedError, invalid, may_mend, report, warner, would_pass_for_refusal
 from ._keeper import Keeper
+from ._stored import failing_status
 from ._task import Stop, Stopped, Task
 from ._term import Term
 from ._transport import Transport
@@ -53,6 +54,7 @@ class Hold:
         self._stand_by, self._renew_every = stand_by, renew_every
         self._unused = [True]  # popping is atomic, so two threads cannot both enter
         self._keeper: Keeper
+        self._failure: str | None = None  # of work that has returned
         self._granted = self._entered = self._released = False
 
     def __enter__(self) -> Term:
@@ -99,7 +101,8 @@ class Hold:
         error = self._unless_clean_exit(error)
         # Our own cancellation becomes LostError. Somebody else's goes on.
         if self._canceller.take_back() and isinstance(error, asyncio.CancelledError):
-            error, self._keeper.settled = None, False
+            error = None
+            self._keeper.settled = self._keeper.committed = False
         with self._reporting(error):
             await self._end(error).result_async()
 
@@ -121,12 +124,18 @@ class Hold:
 
     def _run(self, work: Callable[[Term], T]) -> T:
         with self as term, _as_current(term):
-            return finished(work(term))
+            return self._judged(finished(work(term)))
 
     async def _run_async(self, work: Callable[[Term], Awaitable[T]]) -> T:
         async with self as term:
             with _as_current(term):
-                return await awaited(work(term))
+                return self._judged(await awaited(work(term)))
+
+    def _judged(self, value: T) -> T:
+        """Where a success would keep the work from running again, a server's error is none."""
+        if any(map(self._keeper.lease.get, ("once", "tick", "triggered"))) and (status := failing_status(value)):
+            self._failure, self._keeper.settled = f"the work returned the status {status}", True
+        return value
 
     def _run_until(self, stop: Stop, work: Callable[[Term], object], drain: float = 0) -> None:
         """Runs the work on a thread of its own, and tells it to stop `drain` seconds after `stop` is set."""
@@ -135,7 +144,7 @@ class Hold:
             with contextlib.ExitStack() as stack:
                 stack.push(self)
                 with _as_current(term := self._enter()):
-                    finished(work(term))
+                    self._judged(finished(work(term)))
 
         self._begin(self._acquisition(), stop)
         working = Task(run)
@@ -146,7 +155,8 @@ class Hold:
             self._keeper.dismiss()
             Stop().wait(working, timeout=self._keeper.lease["ttl_ms"] / 1000)
             if not self._keeper.ended:
-                self._warn(LeaseError("The work was told to stop, and has not returned.", name=self._name, code="work"))
+                detail = "The work was told to stop, and has not returned."
+                self._warn(LeaseError(detail, name=self._name, code="work_failed"))
         try:
             working.result()
         except LeaseError as error:
@@ -189,11 +199,9 @@ class Hold:
 
     def _end(self, error: BaseException | None) -> Task[None]:
         self._keeper.end()
-        if loss := self._keeper.loss():
-            loss.committed = self._keeper.committed
         if error is None and not self._keeper.settled:
             error = self._keeper.dismissal
-        failure = None
+        failure = self._failure
         if isinstance(error, Exception) and error is not self._keeper.dismissal:
             failure = "the work raised an error"
         elif error is not None and (not self._leader or self._options.get("once")):
@@ -223,9 +231,14 @@ class Hold:
             if would_pass_for_refusal(error, self._name):
                 raise NestedError(f"The work failed: {error}", name=self._name) from error
         elif problem := self._keeper.loss() or unreleased:
-            if not self._keeper.settled:
+            if self._keeper.settled:
+                self._warn(problem)
+            elif self._keeper.loss() and self._keeper.committed and error is None and not self._leader:
+                # A caller that saw a LostError would repeat what has been committed.
+                detail = "The work has returned and its transactions have committed, but the lease was lost meanwhile."
+                raise UnreleasedError(detail, name=self._name, reason="committed") from problem
+            else:
                 raise problem
-            self._warn(problem)
 
     def _warn(self, error: LeaseError) -> None:
         report(self._options.get("on_error") or warner(self._name), error)

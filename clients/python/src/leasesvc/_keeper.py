@@ -37,15 +37,13 @@ class Keeper:
         self._loss: LostError | None = None
         self.dismissal: LostError | None = None  # the work must stop, though the term goes on
         self.on_stop: list[Callable[[], object]] = []  # called at a loss, a dismissal and the work's end
-        self.told = False  # the work has learned that it must stop, so it may be incomplete though it returns
         self.shields = 0  # while there are any, the client does not cancel async work
         self.over = False  # the server has said that the term is over, so a rival may be at work
         self.ended = False  # the work has returned
         self.chosen: dict[str, object] = {}  # fields of the release
         self.result: str | None = None  # the work's value, which the server takes even after an expiry
         self.settled = False  # if the work returns, nothing that becomes of the lease is an error
-        self.committed = 0  # fenced transactions
-        self.committed_late = False  # one of them came after the loss
+        self.committed = False  # a fenced transaction has
         self.offered: str | None = None  # the latest checkpoint that the work has tried to save
         self.succeeded = False  # the work has said that it is complete
         self._latest: dict[str, str] = {}  # of the checkpoint and the value, as the work has given them
@@ -71,12 +69,6 @@ class Keeper:
 
     def lost_error(self, detail: str, **problem: object) -> LostError:
         return LostError(detail, name=self.lease["name"], **problem)
-
-    def tell(self) -> LostError | None:
-        """Gives the work its reason to stop, if there is one."""
-        reason = self.loss() or self.dismissal
-        self.told |= reason is not None
-        return reason
 
     def dismiss(self) -> None:
         if not self.ended:
@@ -106,9 +98,6 @@ class Keeper:
         """Notes that the work has returned, and stops any thread that it has left behind."""
         self.loss()  # the last look at the clocks
         self.ended = True
-        if self.committed_late and not self.told and not self.settled:
-            # The work ran to its end, and the fence has shown that no successor had begun.
-            self.result, self.settled = "", True
         self._notify()
 
     def _notify(self) -> None:

@@ -60,8 +60,7 @@ class Once:
         """Chooses the release for work that has returned, and gives its value as later callers will get it."""
         keeper = term._keeper
         keeper.settled = True
-        if (status := _status_of(value)) >= 500:
-            term.set_result(exit_code=1, note=f"the work returned the status {status}")
+        if stored.failing_status(value):
             return value
         try:
             text = stored.encode(value)
@@ -72,16 +71,3 @@ class Once:
             return term.set_result(note="its value could not be stored")
         keeper.result = text
         return stored.decode(text)
-
-
-def _status_of(value: object) -> int:
-    """Knows the responses of Lambda, of Flask's views, and of libraries that have a class for them."""
-    if isinstance(value, dict):
-        status = value.get("statusCode")
-    elif type(value) is tuple and len(value) in (2, 3) and not isinstance(value[0], int | float):
-        status = value[1]
-    else:
-        status = getattr(value, "status_code", None) or getattr(value, "status", None)
-    if isinstance(status, str) and (code := status.partition(" ")[0]).isdecimal():
-        status = int(code)
-    return int(status) if isinstance(status, int) and status < 600 else 0

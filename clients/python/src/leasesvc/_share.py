@@ -193,4 +193,4 @@ class Member:
             return self._rests[slot]
 
     def _fault(self, detail: str) -> LeaseError:
-        return LeaseError(detail, name=self._name, code="work")
+        return LeaseError(detail, name=self._name, code="work_failed")

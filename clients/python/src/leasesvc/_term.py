@@ -24,7 +24,7 @@ class _Lost(threading.Event):
         keeper.on_stop.append(self.set)
 
     def is_set(self) -> bool:
-        return self._keeper.tell() is not None or super().is_set()
+        return self._keeper.loss() is not None or super().is_set()
 
     def wait(self, timeout: float | None = None) -> bool:
         if not self.is_set():
@@ -52,7 +52,7 @@ class Term:
 
     def check(self) -> None:
         """Raises `LostError` if the work must stop."""
-        if loss := self._keeper.tell():
+        if loss := self._keeper.loss() or self._keeper.dismissal:
             raise loss
         if self._keeper.ended:
             raise self._keeper.lost_error("The term's block has ended.")
@@ -60,7 +60,6 @@ class Term:
     def remaining(self) -> float:
         """The seconds until the work must have stopped, because a rival may start soon after."""
         keeper = self._keeper
-        keeper.tell()
         return 0 if keeper.over or keeper.ended or keeper.forked() else max(keeper.until(timing.DEADLINE_AT), 0)
 
     def save(self, checkpoint: str) -> None:

@@ -79,7 +79,7 @@ class Canceller:
 
     def _cancel(self) -> None:
         if not (self._cancelled or self._keeper.ended or self._keeper.shields or self._task.done()):
-            self._cancelled = self._keeper.told = self._task.cancel()
+            self._cancelled = self._task.cancel()
 
     def take_back(self) -> bool:
         """Reports whether this alone has cancelled the task. Python 3.10 keeps no count of cancellations."""
