@@ -32,6 +32,7 @@
 //	transaction TEXT  insert the lease's name and the text into the table effects, in a fenced transaction
 //	open TEXT         the same, but answer before the commit, which waits for any line; then answer "committed"
 //	finish TEXT       the same with finish, whose value is the text; the answer is "finish VALUE"
+//	finish 503        the same, but its value is a response; if that is rolled back, the outcome is failed
 //
 // Under share, the work prints nothing, and waits until it is told to stop.
 //

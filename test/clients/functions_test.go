@@ -140,6 +140,27 @@ var functions = map[string]func(*scene){
 		s.wrote("first next")
 	},
 
+	"work that has committed and returned is neither lost nor a success, once its term has expired": func(s *scene) {
+		outlast := func(a *actor) *actor {
+			a.signal(syscall.SIGSTOP)
+			s.awaitExpiry()
+			return a.signal(syscall.SIGCONT)
+		}
+		job := order{Options: options{"once": true}}
+		a := s.start("a", job).leads(1).tell("deafen").says("deafen").tell("transaction early").says("transaction")
+		outlast(a).tell("return").ends("unreleased")
+		b := s.start("b", job).leads(2).tell("deafen").says("deafen")
+		outlast(b).tell("transaction late").says("transaction").tell("return").ends("unreleased")
+		s.start("c", job).leads(3).tell("return").ends("ok")
+		s.wrote("early late")
+	},
+
+	"a finish whose work returns a 500 is rolled back": func(s *scene) {
+		s.start("a", once).leads(1).tell("finish 503").ends("failed")
+		s.start("b", once).leads(2).tell("finish second").says("finish second").tell("return x").ends("value x")
+		s.wrote("second")
+	},
+
 	"every runs a trigger, goes on after a failure, and drains": func(s *scene) {
 		a := s.start("a", order{Call: "every", Options: options{"schedule": "0 0 29 2 *"}})
 		s.until("the job is declared", func(l leasesvc.Lease) bool { return l.Expect != nil })

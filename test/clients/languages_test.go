@@ -46,9 +46,6 @@ var languages = []language{
 	{name: "asyncio", project: pythonProject, actor: "python actor.py ORDER async"},
 }
 
-// localServer is the URL in the first example of each page.
-const localServer = `"http://127.0.0.1:8080"`
-
 var root = must(filepath.Abs("../.."))
 
 var goProject = sync.OnceValue(func() string {

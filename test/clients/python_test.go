@@ -26,7 +26,7 @@ var pythonProject = sync.OnceValue(func() string {
 	check(os.CopyFS(dir+"/tests", os.DirFS(source+"/tests")))
 	write(dir+"/scheduled.py", examples("serverless.md", "python")[0])
 	write(dir+"/first.py", examples("python.md", "python")[0])
-	write(dir+"/recipes.json", string(must(json.Marshal(examples("recipes-python.md", "python")))))
+	write(dir+"/recipes.json", string(must(json.Marshal(examples("recipes.md", "python")))))
 	return dir
 })
 

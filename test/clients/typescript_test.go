@@ -43,7 +43,7 @@ var typescriptProject = sync.OnceValue(func() string {
 
 // withRecipes puts each recipe in the place of the comment that has its heading.
 func withRecipes(program string) string {
-	page := string(must(os.ReadFile(root + "/docs/recipes-typescript.md")))
+	page := string(must(os.ReadFile(root + "/docs/recipes.md")))
 	for _, recipe := range regexp.MustCompile("(?s)\n## ([^\n]+)\n.*?```ts\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		before, after, found := strings.Cut(program, "// "+recipe[1]+"\n")
 		if !found {
@@ -71,10 +71,13 @@ func TestTheWebhookFulfilsEachEventOnce(t *testing.T) {
 Error: out of stock
 fulfilling 1
 held
-200 "receipt 2"
-200 "receipt 2"
+200 {"receipt":"receipt 2"}
+200 {"receipt":"receipt 2"}
 fulfilling 2
-200 "receipt 3"
+200 {"receipt":"receipt 3"}
+fulfilling free
+200 {}
+200 {}
 $`
 	expectOutput(t, typescriptProject, node+" deliver.js", want)
 	expectOutput(t, typescriptProject, deno+" deliver.js", want)

@@ -1,2 +1,3 @@
-// Package recipes has only tests, which run the examples of docs/recipes.md.
+// Package recipes has only tests, which run the Go and shell examples of docs/recipes.md.
+// Package clients runs those in TypeScript and Python.
 package recipes

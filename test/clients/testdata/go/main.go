@@ -113,8 +113,12 @@ func steps(ctx context.Context, term *leasesvc.Term) (any, error) {
 				return err
 			})
 		case "finish":
-			text, err = fence.Finish(ctx, database(), term, nil, func(tx *sql.Tx) (string, error) { return text, insert(tx, term, text) })
-			verb += " " + text
+			var value any = text
+			if text == "503" {
+				value = struct{ StatusCode int }{503}
+			}
+			value, err = fence.Finish(ctx, database(), term, nil, func(tx *sql.Tx) (any, error) { return value, insert(tx, term, text) })
+			verb += fmt.Sprint(" ", value)
 		}
 		if err != nil {
 			return nil, err
@@ -221,6 +225,8 @@ func outcome(err error) string {
 		return strings.TrimSpace("done " + problem.Checkpoint)
 	case problem != nil && (problem.Code == "conflict" || problem.Code == "invalid"):
 		return problem.Code
+	case err != nil && strings.Contains(err.Error(), "rolled back"):
+		return "failed"
 	}
 	words := strings.Fields("ok failed cancelled held tick_taken lost unavailable unreleased")
 	for i, target := range []error{

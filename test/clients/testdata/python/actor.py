@@ -54,6 +54,10 @@ def insert(conn, term, text):
     return conn.execute("INSERT INTO effects VALUES (%s, %s)", (term.lease["name"], text))
 
 
+def value_of(text):
+    return {"statusCode": 503} if text == "503" else text
+
+
 def step(term, deaf):
     """Writes to the witness log, and returns the next command if there is one."""
     if not deaf:
@@ -98,7 +102,7 @@ def obey(term, verb, text):
             say(verb)
             select.select([commands], [], [])  # under gevent, this lets the renewals go on
             commands.readline()
-        return text
+        return value_of(text)
 
     if verb in ("save", "publish"):
         getattr(term, verb)(text)
@@ -134,7 +138,7 @@ async def obey_async(term, verb, text):
         if verb == "open":
             say(verb)
             await asyncio.to_thread(commands.readline)
-        return text
+        return value_of(text)
 
     if verb in ("save", "publish"):
         await getattr(term, verb + "_async")(text)
@@ -230,7 +234,7 @@ OUTCOMES = {
 def outcome_of(error):
     if isinstance(error, leasesvc.DoneError):
         return f"done {error.checkpoint or ''}".strip()
-    return OUTCOMES.get(type(error)) or error.code
+    return OUTCOMES.get(type(error)) or ("failed" if error.code == "rolled_back" else error.code)
 
 
 def outcome_of_value(value):

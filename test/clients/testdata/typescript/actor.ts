@@ -49,7 +49,10 @@ async function steps(term: leasesvc.Term): Promise<unknown> {
     if (verb === "block") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Number(text) * 1000);
     if (verb === "deafen") deaf = true;
     if (verb === "transaction") await term.transaction(await database(), (tx) => insert(tx, term, text));
-    if (verb === "finish") verb += ` ${await term.finish(await database(), (tx) => insert(tx, term, text))}`;
+    if (verb === "finish") {
+      const value = text === "503" ? new Response("down", { status: 503 }) : text;
+      verb += ` ${await term.finish(await database(), (tx) => insert(tx, term, text).then(() => value))}`;
+    }
     if (verb === "open") {
       verb = await term.transaction(await database(), async (tx) => {
         await insert(tx, term, text);

@@ -19,3 +19,5 @@ await deliver("1");
 shop.whileFulfilling = async () => {};
 await deliver("1");
 await deliver("2");
+await deliver("free");
+await deliver("free");

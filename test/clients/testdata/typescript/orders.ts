@@ -6,10 +6,10 @@ export async function verifiedEvent(request: Request): Promise<{ id: string }> {
   return request.json();
 }
 
-export async function fulfil(event: { id: string }, signal: AbortSignal): Promise<string> {
+export async function fulfil(event: { id: string }, signal: AbortSignal): Promise<string | undefined> {
   console.log(`fulfilling ${event.id}`);
   if (++shop.calls === 1) throw new Error("out of stock");
   await shop.whileFulfilling();
   signal.throwIfAborted();
-  return `receipt ${shop.calls}`;
+  return event.id === "free" ? undefined : `receipt ${shop.calls}`;
 }

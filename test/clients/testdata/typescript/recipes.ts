@@ -1,4 +1,4 @@
-// Runs docs/recipes-typescript.md. Each block takes the place of the comment that has its heading.
+// Runs the TypeScript in docs/recipes.md. Each block takes the place of the comment that has its heading.
 
 import assert from "node:assert/strict";
 import process from "node:process";
@@ -91,7 +91,7 @@ test("three deliveries leave one row", async () => {
   const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });
   await pool.query("CREATE TABLE orders (id serial, event text)");
   const deliver = async (id: string) => {
-    // Write an event's rows exactly once
+    // Write rows exactly once
   };
   assert.deepEqual(await times(3, () => deliver("7")), [1, 1, 1]);
   assert.equal((await pool.query("SELECT FROM orders")).rowCount, 1);
