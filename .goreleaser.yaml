@@ -1,4 +1,4 @@
-# Builds the files of a release into dist/. See docs/deploy.md.
+# Builds the files of a release into dist/. See docs/development/testing.md.
 version: 2
 project_name: leasesvc
 

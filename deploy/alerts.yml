@@ -71,7 +71,7 @@ groups:
         annotations:
           summary: "Commits on {{ $labels.instance }} take over a second"
 
-      # See "A held snapshot" in docs/operations.md.
+      # See "A held snapshot" in docs/reference/database.md.
       - alert: LeasesvcHeldSnapshot
         expr: max(leasesvc_oldest_snapshot_age_seconds{job="leasesvc"}) > 900
         labels: {severity: warning}

@@ -24,8 +24,8 @@ var pythonProject = sync.OnceValue(func() string {
 	run(dir, "python -m pip install --no-index --find-links "+source+" --target . leasesvc")
 
 	check(os.CopyFS(dir+"/tests", os.DirFS(source+"/tests")))
-	write(dir+"/scheduled.py", examples("serverless.md", "python")[0])
-	write(dir+"/first.py", examples("python.md", "python")[0])
+	write(dir+"/scheduled.py", examples("once.md", "python")[0])
+	write(dir+"/first.py", examples("reference/python.md", "python")[0])
 	write(dir+"/recipes.json", string(must(json.Marshal(examples("recipes.md", "python")))))
 	return dir
 })

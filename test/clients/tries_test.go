@@ -14,7 +14,7 @@ import (
 	"github.com/leasesvc/leasesvc/test/kit/testproxy"
 )
 
-// secondTries are the scenarios for the rule of second tries and probes, which docs/timing.md states.
+// secondTries are the scenarios for the rule of second tries and probes, which docs/reference/timing.md states.
 var secondTries = map[string]func(*scene){
 	"a slow server is waited for beyond the time for retries": func(s *scene) {
 		slow := s.front(func(_ context.Context, route string, _ int) {

@@ -33,10 +33,10 @@ var typescriptProject = sync.OnceValue(func() string {
 	check(os.Symlink(modules+"/@types", dir+"/node_modules/@types"))
 
 	check(os.CopyFS(dir+"/test", os.DirFS(root+"/clients/typescript/test")))
-	write(dir+"/webhook.ts", examples("serverless.md", "ts")[0])
-	write(dir+"/first.ts", examples("typescript.md", "ts")[0])
+	write(dir+"/webhook.ts", examples("once.md", "ts")[0])
+	write(dir+"/first.ts", examples("reference/typescript.md", "ts")[0])
 	write(dir+"/recipes.ts", withRecipes(string(must(os.ReadFile(dir+"/recipes.ts")))))
-	write(dir+"/manual.ts", strings.Join(examples("typescript.md", "ts"), "\n"))
+	write(dir+"/manual.ts", strings.Join(examples("reference/typescript.md", "ts"), "\n"))
 	run(dir, modules+"/.bin/tsc")
 	return dir
 })

@@ -95,7 +95,7 @@ func TestWrapWritesThePathByWhichItWasFound(t *testing.T) {
 
 func TestTheManualsCrontabsPassTheCheck(t *testing.T) {
 	var manual string
-	for _, page := range []string{"cron.md", "crontab.md", "scheduled-commands.md"} {
+	for _, page := range []string{"cron.md", "reference/crontab.md", "scheduled-commands.md"} {
 		manual += string(must(os.ReadFile("../../docs/" + page)))
 	}
 	blocks := regexp.MustCompile("(?s)```crontab\n(.*?)```").FindAllStringSubmatch(manual, -1)

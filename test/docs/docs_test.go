@@ -26,7 +26,8 @@ func read(t *testing.T, path string) string {
 
 func pages() []string {
 	docs, _ := filepath.Glob("../../docs/*.md")
-	return append(docs, "../../README.md", "../../CHANGELOG.md", "../../clients/curl-examples/README.md")
+	deeper, _ := filepath.Glob("../../docs/*/*.md")
+	return append(append(docs, deeper...), "../../README.md", "../../CHANGELOG.md", "../../clients/curl-examples/README.md")
 }
 
 func TestTheFirstCommandsThatAUserTypesWork(t *testing.T) {
@@ -35,7 +36,8 @@ func TestTheFirstCommandsThatAUserTypesWork(t *testing.T) {
 			t.Parallel()
 			server := testbin.Serve(t, database)
 			readme.FollowSteps(t, server.URL)
-			readme.RunTwice(t, server.URL, "docs/api.md", "curl ", `"outcome":"released"`, `"epoch":2`)
+			readme.RunTwice(t, server.URL, "docs/reference/api.md", "curl ", `"outcome":"released"`, `"epoch":2`)
+			readme.RunTwice(t, server.URL, "docs/once.md", "--once", "handling 42", "done")
 			readme.FollowCronStep(t, server.URL)
 		})
 	}
@@ -66,7 +68,7 @@ func TestEveryFlagOfServeAndRunIsInTheManual(t *testing.T) {
 			t.Fatalf("%s, %v", help, err)
 		}
 		for _, m := range flags {
-			if m[1] != "--help" && !strings.Contains(read(t, "../../docs/"+page), m[1]) {
+			if m[1] != "--help" && !strings.Contains(read(t, "../../docs/reference/"+page), m[1]) {
 				t.Errorf("%s does not mention %s", page, m[1])
 			}
 		}

@@ -31,9 +31,9 @@ func read(t *testing.T, path string) string {
 }
 
 // examples returns the page's code blocks in one language.
-func examples(t *testing.T, language string, want int) (blocks []string) {
+func examples(t *testing.T, page, language string, want int) (blocks []string) {
 	t.Helper()
-	for _, m := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/recipes.md"), -1) {
+	for _, m := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/"+page), -1) {
 		blocks = append(blocks, m[1])
 	}
 	if len(blocks) != want {
@@ -44,7 +44,7 @@ func examples(t *testing.T, language string, want int) (blocks []string) {
 
 func TestThePageShowsTheCodeThatIsRun(t *testing.T) {
 	source := strings.ReplaceAll(read(t, "examples_test.go"), "\n\t", "\n")
-	for _, example := range examples(t, "go", 7) {
+	for _, example := range examples(t, "recipes.md", "go", 7) {
 		if !strings.Contains(source, " {\n"+example+"}\n") {
 			t.Errorf("no function in examples_test.go has the body\n%s", example)
 		}

@@ -16,7 +16,7 @@ import (
 
 func TestAHungLeaderIsReplacedAndAChosenHostTakesOver(t *testing.T) {
 	t.Parallel()
-	blocks, dir := examples(t, "sh", 2), t.TempDir()
+	blocks, dir := examples(t, "leader.md", "sh", 4)[2:], t.TempDir()
 	server := testbin.Serve(t, "sqlite:"+filepath.Join(dir, "leases.db"))
 	check := func(err error) {
 		t.Helper()

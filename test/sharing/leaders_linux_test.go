@@ -23,7 +23,7 @@ import (
 
 // manualsHAProxy returns the settings in the manual, with their checks led to this site.
 func (s *site) manualsHAProxy(key string) string {
-	manual, err := os.ReadFile("../../docs/cli.md")
+	manual, err := os.ReadFile("../../docs/leader.md")
 	s.must(err)
 	const example = "addr 10.0.0.9 port 8080"
 	block := regexp.MustCompile("(?s)```haproxy\n(.*?)```").FindSubmatch(manual)

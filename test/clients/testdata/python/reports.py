@@ -1,4 +1,4 @@
-"""The user's own code, which the Lambda in docs/serverless.md imports."""
+"""The user's own code, which the Lambda in docs/once.md imports."""
 
 faults, while_sending = [], []
 

@@ -1,4 +1,4 @@
-// The user's own code, which the webhook in docs/serverless.md imports.
+// The user's own code, which the webhook in docs/once.md imports.
 
 export const shop = { calls: 0, whileFulfilling: async () => {} };
 
