@@ -23,7 +23,7 @@ paths:
     post:
       operationId: acquire
       summary: Begin a term
-      description: Needs the role `campaign`. Repeated with the live term's secret, it renews that term.
+      description: Needs the role `campaign`. Repeated with the live term's secret, it renews that term, and keeps any value or TTL that a renewal has set.
       requestBody:
         content:
           application/json:
@@ -66,7 +66,7 @@ paths:
     post:
       operationId: release
       summary: End a term, or leave the queue
-      description: Needs the role `campaign`. Repeating it answers 200.
+      description: Needs the role `campaign`. Repeating it answers 200. Given a name that has slots, it frees whichever slot the secret holds.
       requestBody:
         required: true
         content:
@@ -115,7 +115,7 @@ paths:
         4XX: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: forget
-      summary: Hide a lease, and drop its history and schedule
+      summary: Hide a lease, and drop its history, output, schedule, checkpoint and `done`
       description: Needs the role `admin`. The epoch and the last tick are kept.
       responses:
         "204": {description: The lease is hidden until it is next acquired.}
@@ -130,7 +130,7 @@ paths:
       description: Needs the role `read`.
       parameters:
         - {name: epoch, in: query, schema: {$ref: "#/components/schemas/Epoch"}, example: 7}
-        - {name: holder, in: query, description: "In place of `epoch`: ask whether this holder leads.", schema: {type: string}}
+        - {name: holder, in: query, description: "In place of `epoch`: ask whether this holder leads, confirmed and unrevoked.", schema: {type: string}}
       responses:
         "200": {$ref: "#/components/responses/Lease"}
         "410": {$ref: "#/components/responses/Lost"}
@@ -217,7 +217,7 @@ paths:
     post:
       operationId: pause
       summary: Keep terms from beginning
-      description: Needs the role `admin`. A running term goes on. Ticks that fall in the pause are not overdue.
+      description: Needs the role `admin`. A running term goes on. Ticks that fall in the pause are not overdue. The name need not exist yet.
       requestBody:
         content:
           application/json:
@@ -390,7 +390,7 @@ paths:
       parameters:
         - {name: prefix, in: query, schema: {type: string}, example: billing/}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
-        - {name: attention, in: query, description: Only leases that have `trouble`., schema: {type: boolean}}
+        - {name: attention, in: query, description: Only leases that have `trouble`. An unreadable one may show only in the full list., schema: {type: boolean}}
         - {name: after, in: query, description: The last page's `next`., schema: {type: string}}
         - {$ref: "#/components/parameters/limit"}
       responses:
@@ -450,7 +450,8 @@ paths:
       summary: Acquire, renew and release up to 1,000 times
       description: |
         Needs the role `campaign`. The body is JSON, up to 1 MiB. It is not a transaction: each entry succeeds or fails by itself,
-        and those for one name apply in order. If the database answered for none, the reply is 503.
+        with its own access check. Those for one name apply in order, except that a release which only withdraws a candidate
+        comes last. If the database answered for none, the reply is 503.
       requestBody:
         required: true
         content:
@@ -685,7 +686,8 @@ components:
     Sequence:
       description: >-
         Raise it with each new `checkpoint`, `value` or `ttl` of a term, and keep it for a retry. A renewal that a later one has
-        overtaken is then 409 `conflict`, and such a release leaves the checkpoint alone.
+        overtaken is then 409 `conflict`, and such a release leaves the checkpoint alone. A renewal with the term's sequence and other
+        content is refused too. With no sequence, the last to arrive wins.
       type: integer
       format: int64
       minimum: 1
@@ -709,12 +711,12 @@ components:
         schedule: {type: string, description: "Five cron fields, or `@daily` and its kin. Asks for the latest tick, or for the next if that is within 30 s and a tenth of the gap between them."}
         timezone: {type: string, description: "An IANA zone, which becomes the lease's. By default the lease's if that has the same schedule, or else `default_timezone`. Needs `schedule`."}
         default_timezone: {type: string, description: "The caller's own zone, which gives way to the lease's; UTC by default. Needs `schedule`."}
-        tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: "The scheduled time, at most 5 min ahead. Beside `schedule`, one of its ticks."}
+        tick: {allOf: [{$ref: "#/components/schemas/Time"}], description: "The scheduled time, at most 5 min ahead. Beside `schedule`, one of its ticks, and a fraction of a second is dropped."}
         asked_ago: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "How long ago the caller first asked, up to 365d. With no `tick`, asks for the tick that was current then. Needs `schedule`."}
         attempts: {type: integer, minimum: 1, maximum: 100, description: How often the tick may be started; 1 by default. Its first grant fixes this.}
         min_hold: {allOf: [{$ref: "#/components/schemas/Duration"}], description: No new term until this long after this one began; up to 24h.}
         lock_delay: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "If this term expires, no new one for this long; up to 24h."}
-        confirm_within: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "1s to the TTL. Until its first renewal the term lasts only this long, and if it lapses it counts as unstarted."}
+        confirm_within: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "1s to the TTL. Until its first renewal the term lasts only this long, and if it lapses it counts as unstarted. Repeating the acquire does not confirm it."}
         slots: {type: integer, minimum: 1, maximum: 256, description: "Ask for the lowest free one of the leases `NAME:slot-0` and up. Renew and release the name in the grant. Not with a tick, `once` or `preempt`."}
         once: {type: boolean, description: "If this term succeeds, later acquires get `done`. Not with a tick, nor with a name that ends as if an id were missing, such as `event/` or `event/undefined`."}
         fingerprint: {type: string, maxLength: 200, description: "Stands for the request's content. A later acquire with another is 409 `conflict`. Needs `once`."}
@@ -977,7 +979,9 @@ components:
         field: {type: string, description: The field that a 400 is about.}
         reason:
           type: string
-          description: With `lost`, how the term ended. With other codes, the cause.
+          description: >-
+            With `lost`, how the term ended. With `held`, it may be `paused`, `done`, `full`, `slots_held` or `name_held`. With `tick_taken`, it is
+            `succeeded`, `starting`, `running`, `failed`, `revoked`, `superseded`, `paused`, `no_trigger`, `outdated` or `replacing`. With other codes, the cause.
           enum: [released, failed, expired, revoked, preempted, unstarted, unknown,
             succeeded, starting, running, superseded, paused, stale, no_tick, unreadable,
             done, full, slots_held, name_held, no_candidate, ambiguous, would_be_preempted, recovering,

@@ -31,7 +31,7 @@ func newLeaseGauges(scrape *prometheus.Registry) leaseGauges {
 		duration: gauge("leasesvc_lease_last_duration_seconds", "How long a job's last run held the lease."),
 		held:     gauge("leasesvc_lease_held", "1 if a lease that must always have a holder has one."),
 		paused:   gauge("leasesvc_lease_paused", "1 if the lease is paused."),
-		trouble:  gauge("leasesvc_lease_trouble", "Present while the lease is failed, overdue, future or unreadable.", "trouble"),
+		trouble:  gauge("leasesvc_lease_trouble", "Present while the lease is failed, overdue, crontab, future or unreadable. A plain lock that failed has none.", "trouble"),
 	}
 }
 

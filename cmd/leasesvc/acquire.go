@@ -22,7 +22,10 @@ func newAcquireCommand() *cobra.Command {
 		Use:   "acquire NAME",
 		Short: "Take a lease and print the term's secret",
 		Long: `Take a lease and print the term's secret. Nothing renews the term: it ends after
---ttl unless you do. Exits 75 if the lease is held or done, or the tick is taken.`,
+--ttl unless you do. Exits 75 if the lease is held or done, or the tick is taken.
+
+After --confirm-within, renew before you start the work. To propose a secret, give
+--secret or --secret-file: this command ignores LEASESVC_SECRET.`,
 		Example: `  LEASESVC_SECRET=$(leasesvc acquire deploy --ttl 10m --quiet) || exit
   export LEASESVC_SECRET
   ./deploy

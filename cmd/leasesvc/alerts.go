@@ -23,6 +23,8 @@ func newAlertsCommand() *cobra.Command {
 func newAlertsTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "test NAME", Short: "Send a target a test message, from this machine", Example: "  leasesvc alerts test pager", Args: cobra.ExactArgs(1),
+		Long: `Send a target a test message, from this machine, and exit 1 if the receiver does not
+take it. With PagerDuty, this opens an incident and resolves it at once.`,
 	}
 	database := addDatabaseFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -36,7 +36,9 @@ func newCronCheckCommand() *cobra.Command {
 		Long: `List a crontab's jobs and their next ticks. It needs no server.
 
 On a fault it names the line and exits 64. That includes mistakes in lines that
-call 'leasesvc run' already.`,
+call 'leasesvc run' already. Warnings go to standard error, and do not change the
+exit code. Whether a word looks like a user column depends partly on this host's
+users and programs.`,
 		Example: "  crontab -l | leasesvc cron check shop -",
 	}
 	source.addTo(cmd, "the IANA `ZONE` of jobs with no CRON_TZ")

@@ -126,6 +126,7 @@ func sequel(printed, text string, truncated bool) (news string, missed bool) {
 }
 
 // overlap returns the end of the earlier text from where the later begins, or nothing.
+// In output that only repeats itself, it cannot tell new lines from old.
 func overlap(earlier, later string) string {
 	anchor := later[:min(len(later), anchorSize)]
 	first := strings.Index(earlier, anchor)

@@ -27,7 +27,8 @@ func newRevokeCommand() *cobra.Command {
 until it releases or expires, so nothing overlaps. Needs an admin key.
 
 Without --epoch it revokes the current term; on a terminal it shows the holder and
-asks first. Exits 76 if the term is already over.
+asks first. Without a terminal, --force needs --epoch. Exits 76 if the term is
+already over.
 
 With --to, the next term goes to the candidate with that --holder. It then waits, and
 says who won. Exits 1 if that is somebody else, or nobody.`,

@@ -85,15 +85,15 @@ The exit code is the command's own, or:
 	ttl.DefValue = "0" // which help leaves out
 	ttl.Usage += " (default 30s, or with --schedule enough to ride out an outage of 2m, or of the time between ticks if that is shorter)"
 	flags.StringArrayVar(&r.locks, "lock", nil, "also hold the lease with this `NAME` while the command runs, and wait for it first")
-	flags.BoolVar(&r.spec.Standby, "standby", false, "wait for ever, through outages, and queue again after a loss")
+	flags.BoolVar(&r.spec.Standby, "standby", false, "wait for ever, through outages, and queue again after a loss; not with a tick or --wait")
 	flags.BoolVar(&r.spec.KeepOutput, "keep-output", false, "pass the output on, and keep its last 16 KiB for 'leasesvc logs'")
 	flags.BoolVar(&r.spec.KeepCheckpoint, "keep-checkpoint", false, "save what the command writes to $LEASE_CHECKPOINT_FILE, for the next holder")
 	parsedFlag(r.cmd, &r.spec.MaxRuntime, parseLimitedTime, "max-runtime", "stop the command after this long")
 	durationFlag(r.cmd, &r.spec.Grace, "grace", "the time from TERM to KILL, cut short if the lease would end first")
 	health := &r.spec.Health
 	flags.StringVar(&health.Line, "health-cmd", "", "check the command with this shell `LINE`, and stop it if that keeps failing")
-	parsedFlag(r.cmd, &health.Every, values.TTL, "health-every", "the time between health checks, and the longest that one may take")
-	parsedFlag(r.cmd, &health.Failures, values.Failures, "health-failures", "how many health checks in a row must fail")
+	parsedFlag(r.cmd, &health.Every, values.TTL, "health-every", "the time between health checks, and the longest that one may take: 1s to 24h")
+	parsedFlag(r.cmd, &health.Failures, values.Failures, "health-failures", "how many health checks in a row must fail: 1 to 100")
 	durationFlag(r.cmd, &health.Start, "health-start", "ignore failed health checks for this long, or until one has passed")
 	parsedFlag(r.cmd, &r.skipExitCode, values.ExitCode, "skip-exit-code", "exit with this `CODE` after any kind of skip")
 	flags.BoolVarP(&r.verbose, "verbose", "v", false, "report skips and retries, also when not on a terminal")

@@ -21,7 +21,7 @@ func newStatusCommand() *cobra.Command {
   # For monitoring: fails if nobody ran the job last night
   leasesvc status nightly --succeeded-within 25h`,
 	}
-	parsedFlag(cmd, &within, parseLimitedTime, "succeeded-within", "exit 1 unless a term ended in success within this long")
+	parsedFlag(cmd, &within, parseLimitedTime, "succeeded-within", "exit 1 unless a term ended in success within this long; a run by hand counts too")
 	return asClient(cmd, func(ctx context.Context, c *call) error {
 		lease, err := c.client.Get(ctx, c.name)
 		if err != nil {
