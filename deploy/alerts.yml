@@ -1,4 +1,13 @@
-# Example Prometheus rules, for servers that are scraped as the job "leasesvc".
+# Example Prometheus rules, for servers that are scraped as the job "leasesvc":
+#
+#   rule_files: [alerts.yml]
+#   scrape_configs:
+#     - job_name: leasesvc
+#       authorization: {credentials_file: /etc/prometheus/leasesvc.key}
+#       static_configs:
+#         - targets: ["a.internal:8080", "b.internal:8080"]
+#
+# After an edit, run `promtool test rules deploy/alerts_test.yml`.
 groups:
   - name: leasesvc
     rules:

@@ -39,6 +39,7 @@ Resources:
       Runtime: provided.al2023
       Architectures: [arm64]
       MemorySize: 256
+      # Lambda allows about 10 s for starting, and then starts the instance again as part of the first request.
       Timeout: 90 # the longest wait, and the 25 s that a slow database may add
       ReservedConcurrentExecutions: !If [Reserves, !Ref MaxInstances, !Ref AWS::NoValue]
       Environment:

@@ -19,6 +19,8 @@ import (
 // time between ticks if that is shorter. While replicas have different schedules,
 // all follow that of the one that started last.
 //
+// While the lease is held, a replica queues for Options.Wait, and then asks again what is due.
+//
 // Faults and the errors of work go to [Options.OnError]. It returns when the server
 // refuses in a way that waiting cannot mend, or when ctx ends. Running work then has
 // [Options.Drain] to finish before its own context ends.

@@ -1,4 +1,5 @@
 # A crontab, and two pods that run each of its jobs once a tick. See docs/deploy.md.
+# The pods meet the "restricted" Pod Security Standard. A node's drain waits for their running jobs.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,5 @@
 # Two servers behind one address. See docs/deploy.md.
+# The pods meet the "restricted" Pod Security Standard.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,9 +1,10 @@
 // Package clients runs one list of scenarios against every SDK: Go, TypeScript under
 // Node and Deno, and Python, both plain and async. It also runs the examples in their
 // pages, and their own tests. Each client is packed and installed outside the checkout first.
+// The scenarios check G4 to G6, and with -run EachEvent, G14.
 //
 // With -platforms it installs more: it plays the scenarios under gevent too, and holds a
-// lease in Next.js and in workerd.
+// lease in Next.js, in workerd and under Jest. CI leaves that out, since it takes about six minutes.
 //
 // A language joins with an actor, which is one small program in testdata, and an entry in
 // [languages]. The actor's argument is an [order] as JSON. It makes that one call, and prints:

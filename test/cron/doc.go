@@ -2,4 +2,6 @@
 //
 // Some tests make namespaces and change users. They run as root, or else in a
 // user namespace, which needs Debian's package uidmap.
+//
+// It checks G5. Wrapped crontabs also run under BusyBox's crond, which has been tried in version 1.35.
 package cron

@@ -12,6 +12,11 @@
 //   - `leasesvc run` guards witnesses, which must never overlap.
 //   - Steady holders, which no fault is aimed at, must never be deposed.
 //
+// That checks G1 to G4, G6 and G8 to G12. The servers' grace is 0.1 s, so G1 rests on each
+// name's own, and each failover that loses commits also loses a grant for an hour. Across
+// lost commits, the callers that share slots are held only to one holder for each slot, and
+// none beside the name's. Pauses are left to the simulation.
+//
 // A short run is an ordinary test. For a long one:
 //
 //	go test ./test/faults -run TestGuaranteesHoldUnderFaults -v -timeout 30m -faults 500 -operations 1000000

@@ -36,7 +36,8 @@ func Advance(ctx context.Context, db *sql.DB, name string, epoch int64) error {
 
 // Tx runs work, at most once, in a transaction that commits before any of a
 // later epoch begins, or not at all. Transactions of one epoch run concurrently.
-// opts may be nil, and must not be read-only.
+// opts may be nil, and must not be read-only. Pass the work's context, or one derived
+// from it. The driver's errors must have a SQLState method.
 //
 // If a later epoch has begun, or evicts this transaction, the error wraps [ErrStale].
 func Tx(ctx context.Context, db *sql.DB, name string, epoch int64, opts *sql.TxOptions, work func(*sql.Tx) error) error {

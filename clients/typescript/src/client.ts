@@ -32,8 +32,8 @@ export class Client {
 
   /**
    * Runs the work under the lease SCOPE/ID until it succeeds, and gives its value to every caller. Work that returns
-   * has succeeded, unless its value is a response with a status from 500 to 599. A caller that finds it running gets
-   * `HeldError`, or with `wait`, its value.
+   * has succeeded, unless its value is a `Response` or a `{ statusCode }` from 500 to 599. A caller that finds it
+   * running gets `HeldError`, or with `wait`, its value.
    */
   once<T>(scope: string, id: api.ID, work: api.Work<T>): Promise<api.Stored<T>>;
   once<T>(scope: string, id: api.ID, options: api.OnceOptions, work: api.Work<T>): Promise<api.Stored<T>>;

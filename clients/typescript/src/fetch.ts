@@ -10,6 +10,7 @@ export interface Sending {
   signal?: AbortSignal;
 }
 
+/** Connections are the runtime's. Where it uses HTTP/2, as Deno does, a second try may share the first one's. */
 export async function fetchFresh(url: string, sending: Sending): Promise<Response> {
   const headers = {
     ...sending.headers,

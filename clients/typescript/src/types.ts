@@ -16,7 +16,7 @@ export interface Abortable {
 }
 
 export interface LeaseOptions extends Abortable {
-  /** A label for people. It grants nothing. */
+  /** A label for people. It grants nothing. Calls that run work default to a random label for each client. */
   holder?: string;
   /** How long the term outlives its last renewal. The default is 30s. */
   ttl?: Duration;
@@ -134,7 +134,10 @@ export interface Term {
   readonly publish: (value: string) => Promise<void>;
   /** Chooses what the release records. Without `succeeded`, a throw, a loss or an abort is still a failure. */
   readonly setResult: (result: Result) => void;
-  /** Runs the work in a fenced transaction, and commits it. It throws `LostError` if a later term has begun there. */
+  /**
+   * Runs the work in a fenced transaction, at the connection's default isolation level, and commits it, or rolls back
+   * if the work throws. It throws `LostError` if a later term has begun there.
+   */
   readonly transaction: <DB extends Database, T>(db: DB, work: (tx: Connection<DB>) => T | Promise<T>) => Promise<T>;
   /** The same, for the last transaction of a `once` name or a tick. A later term gets its value, and runs no work. */
   readonly finish: <DB extends Database, T>(db: DB, work: (tx: Connection<DB>) => T | Promise<T>) => Promise<Stored<T>>;

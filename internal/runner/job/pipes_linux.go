@@ -15,6 +15,14 @@ const readSize = 65 << 10
 
 // orderedPipes reads all the command's pipes, in the order in which they were
 // written to. An edge-triggered epoll lists them so, however late it is asked.
+//
+// A pipe is listed once, so the order is lost if the command returns to a stream before
+// either is read. Under `run --keep-output -c` on two shared cores, half of the runs
+// beside three busy loops, FATAL was always kept, and came last this often:
+//
+//	seq 20000; echo FATAL >&2                 800 of 800, with 41 lines and swapped streams too
+//	echo start >&2; seq 41; echo FATAL >&2    167 of 200
+//	echo a >&2; echo b; echo FATAL >&2         71 of 200
 type orderedPipes struct {
 	// epoll is itself watched by Go's poller, which gives it a deadline.
 	epoll   *os.File

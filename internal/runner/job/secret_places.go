@@ -73,6 +73,7 @@ func assignedAt(text []byte, equals int) (p place, ok bool) {
 }
 
 // wordLength reads a word as a shell does, or a parameter of a URL's query.
+// dash traces a value without quotes, so of a fetched secret only the first word is found there.
 func wordLength(text []byte, inQuery bool) (n int, open bool) {
 	if inQuery {
 		return lengthUntil(text, whitespace+`&"'`), false

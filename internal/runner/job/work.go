@@ -179,6 +179,7 @@ func (j *job) commandEnv(term *leasesvc.Term) []string {
 		"LEASE_CHECKPOINT=" + term.Lease().Checkpoint,
 		"LEASE_CHECKPOINT_FILE=" + checkpointPath,
 	}
+	// The command gets no key, nor a URL that may hold one as its password.
 	return append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
 		return name == "LEASESVC_API_KEY" || name == "LEASESVC_API_KEY_FILE" ||

@@ -41,7 +41,11 @@ class Client:
     `urls` are servers that share one database. Without them it reads LEASESVC_URL, and LEASESVC_API_KEY_FILE or
     LEASESVC_API_KEY. If `api_key` is a function, it is called for the first request and again after a server
     refuses the key. `retry_for` is how long a call outlasts an outage.
-    The variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY are read when the client is made.
+    The variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY are read when the client is made. NO_PROXY takes hosts,
+    domains and networks.
+
+    A call has two threads, and one more for each further try or probe. Only one that is still connecting or reading
+    the key outlives the call, and that sends no request. `gevent.Timeout` and `kill` are interruptions like any other.
     """
 
     def __init__(
@@ -79,6 +83,7 @@ class Client:
         """Runs the work as the leader. It waits for ever, through outages, and queues again after a loss.
 
         It ends when the work does without a loss, or on a refusal that waiting cannot mend.
+        A leader steps down by `sys.exit` or `KeyboardInterrupt`, which is no failure, except with `once`.
         """
         return cast(T, run_plainly(self._campaign(name, work, options, is_async=False)))
 
@@ -116,6 +121,7 @@ class Client:
 
         A tick that none could start on time starts up to `catch_up` late, by default an hour. The work has a thread of
         its own. When this call is interrupted, running work has `drain` to finish before it is told to stop.
+        While the lease is held, a replica queues for `wait`, and then asks again what is due.
         """
         check_work(work, is_async=False)
         Task.run(Job(self._transport, name, work, options, catch_up, drain).run)

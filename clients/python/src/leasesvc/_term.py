@@ -63,7 +63,10 @@ class Term:
         return 0 if keeper.over or keeper.ended or keeper.forked() else max(keeper.until(timing.DEADLINE_AT), 0)
 
     def save(self, checkpoint: str) -> None:
-        """Stores up to 4 KiB that outlives the term. If this fails, the release tries to store it again."""
+        """Stores up to 4 KiB that outlives the term. If this fails, the release tries to store it again.
+
+        An `int` is stored as text.
+        """
         self._offer(checkpoint).result()
         self.checkpoint = str(checkpoint)
 
