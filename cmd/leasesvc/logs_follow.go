@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,9 +71,22 @@ func (f *follower) follow(ctx context.Context) error {
 		case f.latest.Epoch == 0:
 			return fmt.Errorf("epoch %d has ended, and no output of it is kept; only runs with --keep-output have any", f.epoch)
 		default:
+			defer f.sayOutcome(ctx)
 			return f.print(f.latest.Text)
 		}
 		away, answeredAt = false, time.Now()
+	}
+}
+
+// sayOutcome keeps a failed run from passing for a success, since the output may not tell.
+func (f *follower) sayOutcome(ctx context.Context) {
+	terms, _ := f.client.History(ctx, f.name, 0)
+	if i := slices.IndexFunc(terms, func(t leasesvc.EndedTerm) bool { return t.Epoch == f.epoch }); i >= 0 {
+		outcome := endOf(&terms[i])
+		if code := terms[i].ExitCode; code != nil {
+			outcome += fmt.Sprint(", with exit code ", *code)
+		}
+		f.say(fmt.Sprintf("epoch %d has ended: %s", f.epoch, outcome))
 	}
 }
 

@@ -122,6 +122,7 @@ func TestFollowPrintsARunOnceThroughAnOutageAndEndsWithIt(t *testing.T) {
 	if code, got := follower.wait(), r.read(follower.stdout); code != 0 || got != "one\ntwo\nthree\n" {
 		t.Errorf("exit code %d, after %q", code, got)
 	}
+	follower.untilSaid("epoch 2 has ended: released, with exit code 0")
 }
 
 func TestFollowJoinsSavesAndSaysWhenItHasMissedAStretch(t *testing.T) {

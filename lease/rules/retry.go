@@ -29,7 +29,7 @@ func (r *Retry) apply(d *Draft) *Refusal {
 	case !r.Tick.IsZero() && !r.Tick.Equal(tick.at):
 		return d.refuse(Conflict, "A later tick has come, and only the latest can run again.").because(CauseSuperseded)
 	case tick.at.IsZero():
-		return d.refuse(Conflict, "No tick of this lease has come yet.").because(CauseNoTick)
+		return d.refuse(Conflict, "No tick of this lease has come yet. To run a job now, trigger it.").because(CauseNoTick)
 	case tick.closed && d.lastTickFate() == CauseSucceeded:
 		return d.refuse(Conflict, "The latest tick has succeeded, and never runs again.").because(CauseSucceeded)
 	}

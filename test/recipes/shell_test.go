@@ -29,11 +29,11 @@ func TestAHungLeaderIsReplacedAndAChosenHostTakesOver(t *testing.T) {
 	defer client.Close()
 	check(os.Symlink(testbin.Path(t), filepath.Join(dir, "leasesvc")))
 	// A shell writes them: a child of this process could inherit an open file, which cannot be executed.
-	for name, script := range map[string]string{"daemon": `touch "started-$HOST"; exec sleep 600`, "healthy": `test ! -e "hung-$HOST"`} {
+	for name, script := range map[string]string{"hostname": `echo "$HOST"`, "daemon": `touch "started-$HOST"; exec sleep 600`, "healthy": `test ! -e "hung-$HOST"`} {
 		check(exec.Command("sh", "-c", `printf '#!/bin/sh\n%s\n' "$1" > "$2"; chmod +x "$2"`, "sh", script, filepath.Join(dir, name)).Run())
 	}
 	shell := func(host, script string) *exec.Cmd {
-		cmd := exec.Command("sh", "-ec", script)
+		cmd := exec.Command("sh", "-ec", strings.ReplaceAll(script, "localhost:8080", server.URL))
 		cmd.Dir, cmd.Env = dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "LEASESVC_URL=" + server.URL, "HOST=" + host}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		return cmd

@@ -122,7 +122,9 @@ function describe({ name, code, detail, lease }: Problem): string {
 
 /** For faults that nobody would hear of otherwise. */
 export function orWarn(onError: ((error: unknown) => void) | undefined): (error: unknown) => void {
-  return onError ?? ((error) => console.warn("leasesvc:", error));
+  // A hand-over or a restart is routine, and with its stack would look like a crash.
+  const routine = (error: unknown) => error instanceof LostError || error instanceof UnavailableError;
+  return onError ?? ((error) => console.warn("leasesvc:", routine(error) ? error.message : error));
 }
 
 /** Calls the caller's `onError`. If that throws, renewals and retries must still go on. */

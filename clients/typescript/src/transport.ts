@@ -100,7 +100,9 @@ export class Transport {
       text = await response.text();
     } catch (cause) {
       if (isFromNext(cause)) throw cause;
-      const failure = open.signal.aborted ? "did not answer in time" : "could not be reached";
+      // Node says only "fetch failed", and keeps the reason, such as an unknown certificate, in that error's cause.
+      const reason = cause instanceof Error && cause.cause instanceof Error ? ` (${cause.cause.message})` : "";
+      const failure = open.signal.aborted ? "did not answer in time" : `could not be reached${reason}`;
       throw unavailable(request.name, `${url} ${failure}`, cause);
     } finally {
       open.abort();
