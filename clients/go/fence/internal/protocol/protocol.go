@@ -163,12 +163,12 @@ func (db DB[Tx]) wasEvicted(ctx context.Context, name string, epoch int64, cause
 
 // explain says what an error from one of the fence's statements means.
 func explain(err error) error {
-	switch code := sqlState(err); {
-	case code == codeStale:
+	switch sqlState(err) {
+	case codeStale:
 		return fmt.Errorf("%w: %w", ErrStale, err)
-	case code == codeConflict:
+	case codeConflict:
 		return &leasesvc.Error{Status: http.StatusConflict, Code: "conflict", Reason: "fingerprint", Detail: "This name was finished with another fingerprint."}
-	case code == "3F000", code == "42883": // no such schema, no such function
+	case "3F000", "42883": // no such schema, no such function
 		return fmt.Errorf("fence: not installed in this database, or not up to date; apply `leasesvc fence-sql`: %w", err)
 	}
 	return err
