@@ -12,7 +12,7 @@ import (
 // The length of a term's secret.
 const (
 	MinSecret = 16
-	MaxSecret = 128
+	maxSecret = 128
 )
 
 // madeSecret is the form of the secrets that servers and the SDK make.
@@ -28,8 +28,8 @@ func Secret(s string) (string, error) {
 		return Unquote(s), nil
 	case strings.Contains(s, " "):
 		return "", errors.New("must not contain a space; in a form or a query, write + as %2B")
-	case len(s) < MinSecret || len(s) > MaxSecret || strings.ContainsFunc(s, func(r rune) bool { return r < '!' || r > '~' }):
-		return "", fmt.Errorf("must be %d to %d visible ASCII characters", MinSecret, MaxSecret)
+	case len(s) < MinSecret || len(s) > maxSecret || strings.ContainsFunc(s, func(r rune) bool { return r < '!' || r > '~' }):
+		return "", fmt.Errorf("must be %d to %d visible ASCII characters", MinSecret, maxSecret)
 	}
 	return s, nil
 }

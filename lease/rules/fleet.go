@@ -21,8 +21,8 @@ const (
 	patience = 10 * time.Minute
 	// hostKept is how long a host that has gone is listed.
 	hostKept = 24 * time.Hour
-	// MaxHosts bounds a group's hosts. Those that have gone make room for live ones.
-	MaxHosts = 200
+	// maxHosts bounds a group's hosts. Those that have gone make room for live ones.
+	maxHosts = 200
 	// MaxFault bounds the bytes of a host's fault.
 	MaxFault = 300
 	// versionsKept bounds the versions that are known and that no listed host has.
@@ -102,7 +102,7 @@ func (r *Report) apply(d *Draft) *Refusal {
 		f.Hosts, f.versions = slices.Clone(f.Hosts), slices.Clone(f.versions)
 	}
 	if !f.admit(r.Host, d.now) {
-		return d.refuse(Conflict, "A group may have at most "+strconv.Itoa(MaxHosts)+" live hosts.").because(CauseFull)
+		return d.refuse(Conflict, "A group may have at most "+strconv.Itoa(maxHosts)+" live hosts.").because(CauseFull)
 	}
 	if r.State == HostRunning && r.Version != "" && !slices.Contains(f.versions, r.Version) {
 		f.adopt(r.Version, d.now)
@@ -144,7 +144,7 @@ func (f *Fleet) admit(h Host, now time.Time) bool {
 		return replaced && !awaited || now.Sub(old.SeenAt).Abs() > hostKept
 	})
 	// The list is in the order of the reports, so the first that has gone is the oldest.
-	if len(f.Hosts) >= MaxHosts {
+	if len(f.Hosts) >= maxHosts {
 		gone := slices.IndexFunc(f.Hosts, func(old Host) bool { return !old.live(now) })
 		if gone < 0 {
 			return false

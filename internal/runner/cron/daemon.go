@@ -73,8 +73,8 @@ type Start struct {
 	RetryFor time.Duration
 }
 
-// OnSchedule is false for a retry of a tick from before the schedule was changed.
-func (s Start) OnSchedule() bool { return !s.Triggered && s.Job.Schedule.Latest(s.Tick).Equal(s.Tick) }
+// onSchedule is false for a retry of a tick from before the schedule was changed.
+func (s Start) onSchedule() bool { return !s.Triggered && s.Job.Schedule.Latest(s.Tick).Equal(s.Tick) }
 
 type daemon struct {
 	Config

@@ -48,7 +48,7 @@ func arguments(start Start, self string) []string {
 		run = append(run, "--line", job.Digest())
 	}
 	flags := job.Flags
-	if start.OnSchedule() {
+	if start.onSchedule() {
 		run = append(run, "--schedule", job.Schedule.String(), job.ZoneFlag(), job.Timezone)
 	} else {
 		flags = withoutZone(flags)

@@ -333,7 +333,7 @@ func (h *host) Launch(ctx context.Context, start Start) {
 	if slices.Contains(start.Job.Flags, "--attempts") {
 		options.Attempts, options.AwaitAttempt = 2, true
 	}
-	if start.OnSchedule() {
+	if start.onSchedule() {
 		options.Schedule = start.Job.Schedule.String()
 		options.Timezone, options.DefaultTimezone = start.Job.Zones()
 	}

@@ -59,7 +59,7 @@ func TestWrapForBusyBoxRefusesWhatItCannotOrMustNotWrite(t *testing.T) {
 		"\n@daily job # hunter2":                                    "at any #",
 		"\n@daily sendmail ops%hunter2":                             "no input",
 		"\n@daily -n job":                                           "no option",
-		"A=" + strings.Repeat("x", MaxLineBytes-2) + "\n@daily job": "64 KiB",
+		"A=" + strings.Repeat("x", maxLineBytes-2) + "\n@daily job": "64 KiB",
 	} {
 		wrapped, _, err := mustParse(t, content, userFile).WrapForBusyBox(program)
 		if wantFault(t, err, 2, want); wrapped != "" || strings.Contains(fmt.Sprint(err), "hunter2") {

@@ -19,11 +19,11 @@ import (
 
 // The limits of one file.
 const (
-	MaxBytes     = 1 << 20
-	MaxLineBytes = 64 << 10
+	maxBytes     = 1 << 20
+	maxLineBytes = 64 << 10
 	MaxJobs      = 1000
-	// MaxVariables bounds the environment that each job is started with.
-	MaxVariables = 1000
+	// maxVariables bounds the environment that each job is started with.
+	maxVariables = 1000
 )
 
 // A Kind says what keeps a job from running on every host.
@@ -174,8 +174,8 @@ type RunLine struct {
 }
 
 // Read returns a file's text without its byte-order mark. It stops just past
-// MaxBytes, so that Parse can name the line at which the limit is passed.
+// maxBytes, so that Parse can name the line at which the limit is passed.
 func Read(r io.Reader) (string, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	return string(text), err
 }

@@ -34,8 +34,8 @@ func Parse(content string, options Options) (*File, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	if len(content) > MaxBytes {
-		return nil, Faults{{1 + strings.Count(content[:MaxBytes], "\n"), "the file passes the limit of 1 MiB here"}}
+	if len(content) > maxBytes {
+		return nil, Faults{{1 + strings.Count(content[:maxBytes], "\n"), "the file passes the limit of 1 MiB here"}}
 	}
 	p := &parser{File: File{options: options}, lineOfName: map[string]int{}, words: map[string]wordUse{}}
 	var faults Faults
@@ -89,7 +89,7 @@ func (p *parser) parseLine(line string) (err error) {
 	p.comment = nil
 	line = strings.TrimLeft(line, blanks)
 	switch {
-	case len(line) > MaxLineBytes:
+	case len(line) > maxLineBytes:
 		return errors.New("the line is longer than the limit of 64 KiB")
 	case strings.ContainsRune(line, 0):
 		return errors.New("the line holds a NUL byte; save the file as UTF-8 text")
@@ -125,7 +125,7 @@ func (p *parser) parseVariable(line string) error {
 		}
 		value = inner
 	}
-	if len(p.variables) == MaxVariables {
+	if len(p.variables) == maxVariables {
 		return errTooMany
 	}
 	if name == "CRON_TZ" {

@@ -197,7 +197,7 @@ func TestAFaultNamesItsLineAndCause(t *testing.T) {
 		"# lease: x --timezone Mars":                          "time zone",
 		"# lease: none --attempts 2\n@daily b":                "no flags",
 		"# lease: " + strings.Repeat("n", 199) + "\n@daily b": "limit is 200",
-		"@daily " + strings.Repeat("x", MaxLineBytes):         "64 KiB",
+		"@daily " + strings.Repeat("x", maxLineBytes):         "64 KiB",
 
 		run + "-- a && b":                                          "b is outside the lease",
 		run + "-- dump | gzip >> file":                             "gzip is outside the lease",
@@ -318,13 +318,13 @@ func TestLimits(t *testing.T) {
 	mustParse(t, jobs.String(), userFile)
 	_, err := Parse(jobs.String()+"@daily one more\n@daily and another", userFile)
 	wantFault(t, err, MaxJobs+1, "1,000 jobs")
-	_, err = Parse(strings.Repeat("A=b\n", MaxVariables+2), userFile)
-	wantFault(t, err, MaxVariables+1, "1,000 variables")
+	_, err = Parse(strings.Repeat("A=b\n", maxVariables+2), userFile)
+	wantFault(t, err, maxVariables+1, "1,000 variables")
 
 	content, _ := Read(&endless{})
-	mustParse(t, content[:MaxBytes], userFile)
+	mustParse(t, content[:maxBytes], userFile)
 	_, err = Parse(content, userFile)
-	wantFault(t, err, MaxBytes/4+1, "1 MiB")
+	wantFault(t, err, maxBytes/4+1, "1 MiB")
 
 	_, err = Parse(strings.Repeat("no crontab\n", 1000), userFile)
 	if faults, _ := errors.AsType[Faults](err); len(faults) != maxFaults {

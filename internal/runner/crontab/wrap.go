@@ -41,7 +41,7 @@ func (f *File) rewrite(commandOf func(*Job) (string, error), warningsOf func(*Jo
 		}
 		lines[job.Line-1] = strings.TrimSuffix(lines[job.Line-1], job.copiedExports+job.written) + command
 		// Otherwise the result could not be read back.
-		if size += len(lines[job.Line-1]) - len(f.lines[job.Line-1]); size > MaxBytes || len(lines[job.Line-1]) > MaxLineBytes {
+		if size += len(lines[job.Line-1]) - len(f.lines[job.Line-1]); size > maxBytes || len(lines[job.Line-1]) > maxLineBytes {
 			return "", nil, append(faults, Note{job.Line, "wrapped, the file passes the limit of 1 MiB here, or the line that of 64 KiB"})
 		}
 	}

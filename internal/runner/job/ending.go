@@ -29,10 +29,10 @@ func (j *job) conclude(held tenure, result supervise.Result, stoppedBy error) (E
 	case signalled: // work that was cut short is no success, however it exits
 		return Ending{Code: code}, stopped(code, got.Code(), got.Error())
 	case errors.Is(stoppedBy, errMaxRuntime):
-		return Ending{ExitTimedOut, fmt.Errorf("the command was %w, after %v", errMaxRuntime, j.MaxRuntime)},
-			leasesvc.Result{ExitCode: ExitTimedOut, Note: errMaxRuntime.Error()}
+		return Ending{exitTimedOut, fmt.Errorf("the command was %w, after %v", errMaxRuntime, j.MaxRuntime)},
+			leasesvc.Result{ExitCode: exitTimedOut, Note: errMaxRuntime.Error()}
 	case isUnwell:
-		return Ending{ExitUnwell, fmt.Errorf("the command was %w", unwell)}, leasesvc.Result{ExitCode: ExitUnwell, Note: unwell.note()}
+		return Ending{exitUnwell, fmt.Errorf("the command was %w", unwell)}, leasesvc.Result{ExitCode: exitUnwell, Note: unwell.note()}
 	case stoppedBy != nil, result.Killed, result.CutShort && !result.Outlived:
 		return Ending{ExitLost, errDeadline}, stopped(code, ExitLost, "stopped because the lease was lost")
 	case result.CutShort:

@@ -24,9 +24,9 @@ import (
 
 // The exit codes of a command that was stopped, after sysexits.h and timeout(1).
 const (
-	ExitUnwell   = 70
+	exitUnwell   = 70
 	ExitLost     = 76
-	ExitTimedOut = 124
+	exitTimedOut = 124
 )
 
 // The exit codes of a lock that was refused, which are those of any refused call.

@@ -117,15 +117,15 @@ func Add(ctx context.Context, store Store, t Target) error {
 	switch _, err := Find(ctx, store, t.Name); {
 	case err == nil:
 		return fmt.Errorf("a target named %q exists: remove it, or choose another name", t.Name)
-	case errors.Is(err, ErrNoTarget):
+	case errors.Is(err, errNoTarget):
 		return fmt.Errorf("there are %d targets, which is the limit: remove one", MaxTargets)
 	default:
 		return err
 	}
 }
 
-// ErrNoTarget does not quote the name, which may be a URL.
-var ErrNoTarget = errors.New("no target has that name: give its name from 'leasesvc alerts list'")
+// errNoTarget does not quote the name, which may be a URL.
+var errNoTarget = errors.New("no target has that name: give its name from 'leasesvc alerts list'")
 
 // Find returns the target with this name.
 func Find(ctx context.Context, store Store, name string) (Target, error) {
@@ -135,7 +135,7 @@ func Find(ctx context.Context, store Store, name string) (Target, error) {
 	}
 	i := slices.IndexFunc(overview.Targets, func(t Target) bool { return t.Name == name })
 	if i < 0 {
-		return Target{}, ErrNoTarget
+		return Target{}, errNoTarget
 	}
 	return overview.Targets[i], nil
 }
