@@ -16,6 +16,7 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/internal/schedule"
+	"github.com/leasesvc/leasesvc/internal/server/alerts"
 )
 
 var (
@@ -351,9 +352,10 @@ func (m *month) ticksOf(visit func(id int, tick time.Time, certain bool)) {
 // standingAlerts checks that each alert has a cause, and returns when each job had one.
 func (m *month) standingAlerts() map[int][]span {
 	standing, since := map[int][]span{}, map[string]time.Time{}
-	typosTold := 0
+	typosTold, previous := 0, map[string][2]alerts.EventType{}
 	for _, a := range m.alerts {
-		id := m.ids[a.Lease]
+		id, before := m.ids[a.Lease], previous[a.Lease]
+		previous[a.Lease] = [2]alerts.EventType{before[1], a.Type}
 		switch kind := strings.TrimPrefix(string(a.Type), "lease."); {
 		case kind == "recovered" || kind == "closed":
 			standing[id] = append(standing[id], span{since[a.Lease], a.at})
@@ -361,6 +363,8 @@ func (m *month) standingAlerts() map[int][]span {
 			continue
 		case a.Lease == "g/" && anyHas(m.typos, a.at):
 			typosTold++
+		case a.Type == alerts.Failed && before == [2]alerts.EventType{alerts.Failed, alerts.Closed} && m.lastRunFailed(id, a.at):
+			m.Logf("a rollback has brought back a job whose failure no run has mended: %s", a.Body)
 		case a.Lease == "g/" || !anyHas(m.reboots, a.at) && !anyHas(m.hangs[id], a.at) && (kind == "failed" || !anyHas(m.outages, a.at)):
 			m.Errorf("nothing explains the alert at %v: %s", a.at, a.Body)
 		}
@@ -373,6 +377,15 @@ func (m *month) standingAlerts() map[int][]span {
 		m.Errorf("%d typos raised %d alerts, and one stands since %v", len(m.typos), typosTold, since["g/"])
 	}
 	return standing
+}
+
+func (m *month) lastRunFailed(id int, at time.Time) bool {
+	for _, r := range slices.Backward(m.runs) {
+		if r.id == id && !r.to.IsZero() && r.to.Before(at) {
+			return !r.succeeded && anyHas(m.reboots, r.to)
+		}
+	}
+	return false
 }
 
 func (m *month) check() {
