@@ -131,6 +131,10 @@ func (s *system) failOver(loseCommits bool) {
 		testdb.Exec(s.t, old.AdminURL(), "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")
 		testdb.Await(s.t, old.AdminURL(), "SELECT count(*) > 0 FROM pg_stat_replication WHERE sync_state = 'sync'")
 		s.awaitTraffic() // commits that began before the change have ended
+	} else {
+		s.useFreshNames()
+		s.awaitTraffic()
+		defer s.useFreshNames()
 	}
 	from := now()
 	lsn := testdb.Value[string](s.t, old.AdminURL(), "SELECT pg_current_wal_lsn()::text")
@@ -179,6 +183,9 @@ func (s *system) crashDatabase() {
 
 // restoreCopy puts back older files while the servers are down. Nothing shows that they are older.
 func (s *system) restoreCopy() {
+	s.useFreshNames()
+	s.awaitTraffic()
+	defer s.useFreshNames()
 	from := now()
 	older := s.nodes[s.primary].Backup()
 	s.awaitTraffic()
@@ -220,6 +227,18 @@ func (s *system) stepClockBack(by time.Duration) {
 	behind := s.callers.clockBehind.Add(by.Microseconds())
 	s.nodes[s.primary].SetClockOffset(-time.Duration(behind) * time.Microsecond)
 	s.steps = append(s.steps, span{from: from, to: now()})
+	s.useFreshNames()
+}
+
+// useFreshNames sets apart the names that meet a loss of commits or a step of the clock, which are checked only
+// in part. On a slow machine a name lasts for many faults, so otherwise none might be left to check in full.
+func (s *system) useFreshNames() {
+	s.callers.mu.Lock()
+	clear(s.callers.current[:])
+	s.callers.mu.Unlock()
+	s.sharers.mu.Lock()
+	s.sharers.pool = nil
+	s.sharers.mu.Unlock()
 }
 
 // awaitTraffic waits until the callers have had many more grants.

@@ -33,7 +33,8 @@ func TestAClockThatWasADayAheadLeavesNoLongTermAndNoSilentSkip(t *testing.T) {
 		t.Errorf("run said %q, and these jobs ran: %q", skipped.Logs(), jobs.entries())
 	}
 	page, err := client.List(t.Context(), leasesvc.ListOptions{Attention: true})
-	if err != nil || len(page.Leases) != 1 || page.Leases[0].Trouble != leasesvc.TroubleFuture {
+	// The lock's last success is dated in the future too.
+	if err != nil || len(page.Leases) != 2 || page.Leases[0].Trouble != leasesvc.TroubleFuture || page.Leases[1].Trouble != leasesvc.TroubleFuture {
 		t.Errorf("these need attention: %+v, %v", page.Leases, err)
 	}
 	if logs := s.servers[0].Logs() + s.servers[1].Logs(); !strings.Contains(logs, "future") {
