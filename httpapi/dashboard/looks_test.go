@@ -125,6 +125,7 @@ func TestPagesAreLegibleInLightAndDarkOnDesktopAndPhone(t *testing.T) {
 				b.expectNoSidewaysScroll()
 				b.expect(`matchMedia("(min-width: 800px)").matches == $$("thead").every(e => e.offsetHeight) || !$("thead")`, "true")
 				b.expect(`$$("td, th, dd, .lanes bdi").filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)`, "")
+				b.expect(`$$(".heading :is(input, select)").filter(e => e.offsetWidth && e.offsetWidth < 120).map(e => e.name)`, "")
 				b.shoot(fmt.Sprint(page, "-", scheme, "-", width))
 			}
 		}
