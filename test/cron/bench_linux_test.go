@@ -16,7 +16,6 @@ import (
 // times one job from its tick to its command, and then reads the idle daemon's
 // memory. The last daemon is first left for three polls.
 func BenchmarkDaemon(b *testing.B) {
-	s := newSiteOn(b, testdb.URL(b))
 	var others strings.Builder
 	for i := range 199 {
 		fmt.Fprintf(&others, "# lease: other-%d --attempts 2\n0 0 29 2 * cd /srv && ./job %[1]d >> log 2>&1\n", i)
@@ -27,11 +26,13 @@ func BenchmarkDaemon(b *testing.B) {
 		if daemon != nil {
 			daemon.stop()
 		}
-		near, name := s.nearTick(2*time.Second), fmt.Sprint("lone-", len(delays))
-		file := s.crontab(near.schedule, others.String()+"# lease: "+name+"\nSCHEDULE date +\\%s\\%N > "+name)
+		// On the last daemon's site, the job would count as an edit of one that has had this tick.
+		s := newSiteOn(b, testdb.URL(b))
+		near := s.nearTick(2 * time.Second)
+		file := s.crontab(near.schedule, others.String()+"SCHEDULE date +\\%s\\%N > started")
 		daemon = s.start(nil, s.cronRun(near.url, file)...)
 		daemon.untilLogged("msg=ended")
-		started := time.Unix(0, must(strconv.ParseInt(s.untilLine(name), 10, 64)))
+		started := time.Unix(0, must(strconv.ParseInt(s.untilLine("started"), 10, 64)))
 		delays = append(delays, started.Add(near.ahead()).Sub(near.tick))
 	}
 	slices.Sort(delays)
