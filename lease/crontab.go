@@ -86,22 +86,22 @@ func (s *Service) carryOut(ctx context.Context, group string, plan rules.Plan) e
 }
 
 // submitAll returns the first fault. A lease that refuses, as a damaged one does, holds up no other.
-func (s *Service) submitAll(calls []*batch.Call) (fault error) {
+func (s *Service) submitAll(calls []*batch.Call) (first error) {
 	for some := range slices.Chunk(calls, changesAtOnce) {
 		s.batcher.Submit(some...)
 		for _, c := range some {
 			if _, err := c.Await(); rules.RefusalOf(err) == nil {
-				fault = cmp.Or(fault, err)
+				first = cmp.Or(first, err)
 			}
 		}
 	}
-	return fault
+	return first
 }
 
 // Group returns the row that has a group's hosts.
 func (s *Service) Group(ctx context.Context, group string) (rules.Status, error) {
 	st, err := s.submit(ctx, rules.GroupRow(group), rules.Get{}, batch.Ordinary)
-	if refusal := rules.RefusalOf(err); err == nil && st.Fleet == nil || refusal != nil && refusal.Code == rules.NotFound {
+	if err == nil && st.Fleet == nil || refusedAs(err, rules.NotFound) {
 		err = &rules.Refusal{Code: rules.NotFound, Detail: "No daemon has reported for this group."}
 	}
 	return st, err

@@ -35,7 +35,8 @@ type OutputWrite struct {
 
 // A pendingOutput is a request on its way to saveOutputs.
 type pendingOutput struct {
-	rules.Recognise
+	rules.Recognise // never applied again: it only makes this a rules.Request
+
 	lease  rules.Status
 	output Output
 }
@@ -67,19 +68,19 @@ func (s *Service) SaveOutput(ctx context.Context, name, secret, text string, tru
 func (s *Service) saveOutputs(items []*batch.Item) {
 	// In one order, so that two servers do not deadlock.
 	slices.SortFunc(items, func(a, b *batch.Item) int { return strings.Compare(a.Name, b.Name) })
-	leases := make([]pendingOutput, len(items))
+	pending := make([]pendingOutput, len(items))
 	for i, it := range items {
-		leases[i] = it.Calls[0].Request.(pendingOutput)
+		pending[i] = it.Calls[0].Request.(pendingOutput)
 	}
 	// The batcher has bounded these already, so they wait for their turn.
 	_, err := callInTurn(s.scope.Context, s, s.writes, AnswerLimit, func(ctx context.Context) (none struct{}, err error) {
-		spared, err := s.latestFailures(ctx, leases)
+		spared, err := s.latestFailures(ctx, pending)
 		if err != nil {
 			return none, err
 		}
 		writes := make([]OutputWrite, len(items))
 		for i, it := range items {
-			writes[i] = OutputWrite{it.Name, leases[i].output, spared[i]}
+			writes[i] = OutputWrite{it.Name, pending[i].output, spared[i]}
 		}
 		return none, s.store.SaveOutputs(ctx, writes)
 	})
@@ -94,24 +95,24 @@ func (s *Service) saveOutputs(items []*batch.Item) {
 }
 
 // latestFailures is latestFailure for each lease that has an output to drop.
-func (s *Service) latestFailures(ctx context.Context, leases []pendingOutput) ([]int64, error) {
-	names := make([]string, len(leases))
-	for i, st := range leases {
-		names[i] = st.lease.Name
+func (s *Service) latestFailures(ctx context.Context, pending []pendingOutput) ([]int64, error) {
+	names := make([]string, len(pending))
+	for i, p := range pending {
+		names[i] = p.lease.Name
 	}
 	kept, err := s.store.OutputEpochs(ctx, names)
 	if err != nil {
 		return nil, err
 	}
-	spared := make([]int64, len(leases))
+	spared := make([]int64, len(pending))
 	var dropping []int
 	names = nil
 	for i, epochs := range kept {
-		switch replacing := slices.Contains(epochs, leases[i].output.Epoch); {
+		switch replacing := slices.Contains(epochs, pending[i].output.Epoch); {
 		case replacing && len(epochs) > OutputsKept:
 			spared[i] = epochs[OutputsKept]
 		case !replacing && len(epochs) >= OutputsKept:
-			dropping, names = append(dropping, i), append(names, leases[i].lease.Name)
+			dropping, names = append(dropping, i), append(names, pending[i].lease.Name)
 		}
 	}
 	if dropping == nil {
@@ -122,7 +123,7 @@ func (s *Service) latestFailures(ctx context.Context, leases []pendingOutput) ([
 		return nil, err
 	}
 	for n, i := range dropping {
-		spared[i] = latestFailure(leases[i].lease, kept[i], terms[n])
+		spared[i] = latestFailure(pending[i].lease, kept[i], terms[n])
 	}
 	return spared, nil
 }

@@ -83,6 +83,7 @@ type Service struct {
 // NewService returns a service on the store, which stays the caller's to close.
 func NewService(store Store, cfg Config) *Service {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.MaxPending, cfg.MaxWaiters = cmp.Or(cfg.MaxPending, DefaultMaxPending), cmp.Or(cfg.MaxWaiters, DefaultMaxWaiters)
 	if cfg.OnRound == nil {
 		cfg.OnRound = func(int, int) {}
 	}
@@ -93,15 +94,9 @@ func NewService(store Store, cfg Config) *Service {
 		troubleLog: fault.Log{Logger: cfg.Logger, Message: "a lease needs an operator"},
 	}
 	s.draining, s.drain = context.WithCancel(s.scope.Context)
-	s.batcher = batch.New(batch.Config{
-		Scope: s.scope, Round: s.round, MaxPending: cmp.Or(cfg.MaxPending, DefaultMaxPending), MaxRounds: cfg.Connections, Slack: s.pace.slack,
-	})
-	s.outputs = batch.New(batch.Config{
-		Scope: s.scope, Round: s.saveOutputs, MaxPending: cmp.Or(cfg.MaxPending, DefaultMaxPending), MaxRounds: 1, Slack: s.pace.slack,
-	})
-	s.waiters = waiting.NewWaiters(waiting.Config{
-		Scope: s.scope, MaxWaiters: cmp.Or(cfg.MaxWaiters, DefaultMaxWaiters), Read: s.readForWaiters, Listen: store.Listen,
-	})
+	s.batcher = batch.New(batch.Config{Scope: s.scope, Round: s.round, MaxPending: cfg.MaxPending, MaxRounds: cfg.Connections, Slack: s.pace.slack})
+	s.outputs = batch.New(batch.Config{Scope: s.scope, Round: s.saveOutputs, MaxPending: cfg.MaxPending, MaxRounds: 1, Slack: s.pace.slack})
+	s.waiters = waiting.NewWaiters(waiting.Config{Scope: s.scope, MaxWaiters: cfg.MaxWaiters, Read: s.readForWaiters, Listen: store.Listen})
 	s.presence = waiting.NewPresence(s.scope, store.SyncQueue)
 	return s
 }
@@ -125,6 +120,17 @@ func (s *Service) Ready(ctx context.Context) error {
 
 // Waiters is the number of requests that are waiting or watching.
 func (s *Service) Waiters() int { return s.waiters.Len() }
+
+// Limits is how many requests of each kind a service has room for.
+type Limits struct {
+	// Pending is for acquires and reads, and Urgent for renewals and releases.
+	Pending, Urgent, Waiters int64
+}
+
+// Limits lets a caller share the room out among its own callers.
+func (s *Service) Limits() Limits {
+	return Limits{Pending: int64(s.cfg.MaxPending), Urgent: batch.MaxUrgentPending, Waiters: int64(s.cfg.MaxWaiters)}
+}
 
 // Counts is what a service has seen go wrong since it began.
 type Counts struct {
@@ -151,4 +157,9 @@ func (s *Service) submit(ctx context.Context, name string, req rules.Request, cl
 func (s *Service) submitCall(c *batch.Call) (rules.Status, error) {
 	s.batcher.Submit(c)
 	return c.Await()
+}
+
+func refusedAs(err error, code rules.Code) bool {
+	refusal := rules.RefusalOf(err)
+	return refusal != nil && refusal.Code == code
 }

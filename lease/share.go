@@ -11,8 +11,7 @@ func (s *Service) Share(ctx context.Context, name string, m rules.Member) (rules
 	var both [2]rules.Status
 	for i, name := range []string{name, rules.MembersOf(name)} {
 		var err error
-		both[i], err = s.Get(ctx, name)
-		if refusal := rules.RefusalOf(err); err != nil && (refusal == nil || refusal.Code != rules.NotFound) {
+		if both[i], err = s.Get(ctx, name); err != nil && !refusedAs(err, rules.NotFound) {
 			return rules.Advice{}, err
 		}
 	}

@@ -62,7 +62,7 @@ func TestAHandOverWakesItsSuccessorAndSurvivesItsDeath(t *testing.T) {
 		expect(t, one.give("job", "a"), "ok")
 		outsider := ask("job", "outsider", 0)
 		outsider.Priority = 9
-		_, err = one.Acquire(t.Context(), outsider) // on the row that this server remembers
+		_, err = one.Acquire(t.Context(), outsider)
 		expect(t, err, "held")
 		same(t, "the successor's epoch", (<-c).Status.Epoch, 2)
 

@@ -36,8 +36,7 @@ func (s *Service) joinsBeforeAsking(a *rules.Acquire) bool {
 }
 
 func foundNoRoom(err error) bool {
-	refusal := rules.RefusalOf(err)
-	return errors.Is(err, ErrOverloaded) || refusal != nil && refusal.Code == rules.QueueFull
+	return errors.Is(err, ErrOverloaded) || refusedAs(err, rules.QueueFull)
 }
 
 func (s *Service) acquireCall(ctx context.Context, a rules.Acquire, class batch.Class) *batch.Call {

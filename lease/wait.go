@@ -58,7 +58,7 @@ func (s *Service) acquireFromQueue(ctx context.Context, a rules.Acquire, first *
 	st, err = s.await(ctx, w, deadline,
 		func() *batch.Call { return s.acquireCall(ctx, a, batch.Resumed) },
 		func(_ rules.Status, refusal *rules.Refusal) bool { return refusal.Retryable() })
-	if refusal := rules.RefusalOf(err); refusal != nil && refusal.Code == rules.Unplaced {
+	if refusedAs(err, rules.Unplaced) {
 		err = ErrUnplaced
 	}
 	return st, err

@@ -90,7 +90,7 @@ func (d *Draft) Decide(req Request) (Status, *Refusal) {
 	if req == (Get{WithQueue: true}) {
 		st.Queue, st.Slots = d.related.Queue, d.slotsInUse()
 		for _, slot := range d.slots {
-			st.slotEnds = append(st.slotEnds, cmp.Or(slot.Previous, &Ended{}).EndedAt)
+			st.slotEnds = append(st.slotEnds, slot.lastEndedAt())
 		}
 	}
 	return st, refusal

@@ -49,7 +49,7 @@ func (e Era) Recovered(clock time.Time, grace time.Duration, byOperator bool) Er
 func (e Era) hasGrace() bool { return e.GraceUntil.After(e.RecoveredAt) }
 
 // Witness is a write that a server saw committed. A row's version only rises, so
-// a database that shows a lower one has gone back in time. None lacks the zero Witness.
+// a database that shows a lower one has gone back in time. The zero Witness is never missing.
 type Witness struct {
 	Name              string
 	Version, Recovery int64

@@ -105,10 +105,7 @@ func (r *Record) Late() time.Duration {
 func (r *Record) OverdueAt() time.Time {
 	due := r.dueAt
 	if e := r.Expectation; e != nil && e.Held {
-		due = e.Since
-		if r.Previous != nil {
-			due = later(due, r.Previous.EndedAt)
-		}
+		due = later(e.Since, r.lastEndedAt())
 	}
 	if due.IsZero() {
 		return due

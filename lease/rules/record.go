@@ -158,6 +158,14 @@ type spentSecret struct {
 
 func (r *Record) open() bool { return r.Holder != "" }
 
+// lastEndedAt is zero if no term is known to have ended.
+func (r *Record) lastEndedAt() time.Time {
+	if r.Previous == nil {
+		return time.Time{}
+	}
+	return r.Previous.EndedAt
+}
+
 func (r *Record) exists() bool {
 	return !r.Hidden && (r.Epoch > 0 || r.Expectation != nil || r.Paused != nil || r.Fleet != nil || r.slotsUsed > 0 || r.unreadable != nil)
 }

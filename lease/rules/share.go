@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -114,7 +113,7 @@ func (m *Member) toAdopt(name Status, lastJoin time.Time, members int, look time
 
 // slotFreeSince is when the slot's or the name's last term ended, or zero if neither has had one.
 func (s Status) slotFreeSince(slot int) time.Time {
-	ended := cmp.Or(s.Previous, &Ended{}).EndedAt
+	ended := s.lastEndedAt()
 	if slot < len(s.slotEnds) {
 		return later(ended, s.slotEnds[slot])
 	}

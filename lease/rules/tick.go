@@ -73,12 +73,9 @@ func (r *Record) inLeaseZone(s *schedule.Schedule, chosen string) *schedule.Sche
 
 // unattendedAt reports whether, by then, a tick has become late with no grant, and no pause or earlier run to excuse it.
 func (d *Draft) unattendedAt(t time.Time) bool {
-	since := d.lastTick.at
+	since := later(d.lastTick.at, d.lastEndedAt())
 	if d.Expectation != nil {
 		since = later(since, d.Expectation.Since)
-	}
-	if d.Previous != nil {
-		since = later(since, d.Previous.EndedAt)
 	}
 	return t.Sub(later(d.tickAfter(since), d.dueAt)) > d.Late()
 }

@@ -1,9 +1,6 @@
 package rules
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // triggerKept is how long a trigger waits for a host. Nobody would expect its run after that.
 const triggerKept = 10 * time.Minute
@@ -58,7 +55,7 @@ func (d *Draft) dropStaleTrigger() {
 	if !d.trigger.waiting || d.open() || d.Line != nil && d.Line.Waiting {
 		return
 	}
-	if d.now.Sub(later(later(d.trigger.askedAt, d.AvailableAt), cmp.Or(d.Previous, &Ended{}).EndedAt)) > triggerKept {
+	if d.now.Sub(later(later(d.trigger.askedAt, d.AvailableAt), d.lastEndedAt())) > triggerKept {
 		d.cloneRecord()
 		d.trigger.waiting = false
 	}

@@ -1,7 +1,7 @@
 // Package app wires the service, its keys and its HTTP handler onto an open
 // database. The binary, Lambda, clients/go/embedded and leasesvctest all use it.
 //
-// It changes nothing process-wide, and imports no database driver.
+// It changes nothing process-wide.
 package app
 
 import (
@@ -66,7 +66,6 @@ type App struct {
 // look for alert targets, in the background.
 func New(db store.Store, cfg Config) *App {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, lease.DefaultMaxWaiters)
 	a := &App{cfg: cfg, store: db}
 	if !cfg.NoAuth {
 		a.keys = keys.NewRing(db, cfg.Logger)

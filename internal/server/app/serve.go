@@ -22,7 +22,7 @@ type ServeOptions struct {
 // progress finish.
 func (a *App) Serve(ctx context.Context, listener net.Listener, opts ServeOptions) error {
 	// The server counts its own requests, so it needs only the inner handler.
-	server := httpapi.NewServer(a.handler, opts.MaxConnections, a.cfg.MaxWaiters, a.cfg.Logger)
+	server := httpapi.NewServer(a.handler, opts.MaxConnections, int(a.service.Limits().Waiters), a.cfg.Logger)
 	server.IdleTimeout = opts.IdleTimeout
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -1,9 +1,9 @@
 // Package postgres keeps leases in Postgres, directly or through a pooler. The
 // functions that it calls are in migrations/functions.sql.
 //
-// Every call commits before Postgres waits for anything more
-// from the server. So a server that is frozen or cut off holds no lock. Behind a
-// pooler, nothing depends on the state of a session.
+// Every call commits before Postgres waits for anything more from the server. So a
+// server that is frozen or cut off holds no lock. Behind a pooler, nothing depends
+// on the state of a session.
 package postgres
 
 import (

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/leasesvc/leasesvc/internal/server/keys"
-	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 // Keys implements keys.Store.
@@ -16,10 +15,9 @@ func (s *Store) Keys(ctx context.Context) (all []keys.Key, err error) {
 			var k keys.Key
 			var hash sql.RawBytes
 			var prefixes string
-			var created, revoked int64
-			err := rows.Scan(&hash, &k.Name, &k.Role, &prefixes, &created, &revoked)
+			err := rows.Scan(&hash, &k.Name, &k.Role, &prefixes, instant{&k.CreatedAt}, instant{&k.RevokedAt})
 			copy(k.Hash[:], hash)
-			k.Prefixes, k.CreatedAt, k.RevokedAt = strings.Split(prefixes, "\n"), rules.FromMicros(created), rules.FromMicros(revoked)
+			k.Prefixes = strings.Split(prefixes, "\n")
 			all = append(all, k)
 			return err
 		}, "SELECT hash, name, role, prefixes, created_at, revoked_at FROM keys ORDER BY created_at, rowid")
