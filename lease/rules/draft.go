@@ -92,6 +92,7 @@ func (d *Draft) Decide(req Request) (Status, *Refusal) {
 		for _, slot := range d.slots {
 			st.slotEnds = append(st.slotEnds, slot.lastEndedAt())
 		}
+		st.slotsInGrace = len(d.slots) > 0 && d.era.hasGrace() && d.refuseInLongGrace(0) != nil
 	}
 	return st, refusal
 }

@@ -15,6 +15,8 @@ const (
 	lookGap   = 50 * time.Millisecond
 	// joinSettles is how long slots stay put after a join, since others may follow.
 	joinSettles = 900 * time.Millisecond
+	// joinsHoldUp bounds how long a free slot is kept for newcomers. One that crashes at each start never stops joining.
+	joinsHoldUp = 10 * time.Second
 	// A slot is abandoned once it has been free for this many looks. A member whose work
 	// has lately failed waits for longer, so that a healthy one comes first.
 	abandonedAfter, abandonedForTroubled = 3, 10
@@ -55,21 +57,20 @@ func (m *Member) Advise(name, members Status) Advice {
 	if rank < 0 {
 		return advice // it keeps what it has
 	}
-	lastJoin := list[len(list)-1].AcquiredAt
+	joined, lastJoin := list[rank].AcquiredAt, list[len(list)-1].AcquiredAt
 	switch writerWaits := slices.ContainsFunc(name.Queue, func(c Candidate) bool { return c.Slots == 0 }); {
-	case members.Now.Sub(lastJoin) < joinSettles:
-		return advice
-	case name.Paused != nil: // a slot that was given up now would run nowhere
+	case name.Paused != nil, name.slotsInGrace: // a slot that was given up now would run nowhere
 		advice.Share = shareOf(m.Slots, len(list), rank)
 		return advice
 	case writerWaits:
 		advice.GiveUp = m.Holding
 		return advice
+	case members.Now.Sub(lastJoin) >= joinSettles:
+		advice.Share = shareOf(m.Slots, len(list), rank)
+		advice.GiveUp = m.surplus(advice.Share, name)
 	}
-	advice.Share = shareOf(m.Slots, len(list), rank)
-	advice.GiveUp = m.surplus(advice.Share, name.Queue)
-	if len(m.Holding)+m.Resting >= advice.Share && len(name.Queue) == 0 && !name.open() {
-		advice.Adopt = m.toAdopt(name, lastJoin, len(list), advice.AskAgainIn)
+	if len(m.Holding)+m.Resting >= advice.Share && !name.open() {
+		advice.Adopt = m.toAdopt(name, joined, lastJoin, len(list), advice.AskAgainIn)
 	}
 	return advice
 }
@@ -78,10 +79,13 @@ func (m *Member) Advise(name, members Status) Advice {
 // join then raises nobody's share and an exit lowers nobody's, so the fewest move.
 func shareOf(slots, members, rank int) int { return (slots - rank + members - 1) / members }
 
-// surplus is the newest slots beyond the share, of those that a candidate could use.
-func (m *Member) surplus(share int, queue []Candidate) (slots []int) {
+// surplus is the newest slots beyond the share, of those that a candidate could be granted.
+func (m *Member) surplus(share int, name Status) (slots []int) {
 	for _, slot := range slices.Backward(m.Holding) {
-		if len(slots) < len(m.Holding)-share && slices.ContainsFunc(queue, func(c Candidate) bool { return c.canUse(slot) }) {
+		if len(slots) == max(len(m.Holding)-share, 0) {
+			break
+		}
+		if st := name.slotInUse(slot); name.slotAwaited(slot) && (st == nil || st.Paused == nil) {
 			slots = append(slots, slot)
 		}
 	}
@@ -89,7 +93,7 @@ func (m *Member) surplus(share int, queue []Candidate) (slots []int) {
 }
 
 // toAdopt covers this member's part of the slots that have been free for so long that somebody must be stuck.
-func (m *Member) toAdopt(name Status, lastJoin time.Time, members int, look time.Duration) int {
+func (m *Member) toAdopt(name Status, joined, lastJoin time.Time, members int, look time.Duration) int {
 	limit := abandonedAfter * look
 	if m.Resting > 0 {
 		limit = abandonedForTroubled * look
@@ -98,10 +102,12 @@ func (m *Member) toAdopt(name Status, lastJoin time.Time, members int, look time
 	var wayTo []int
 	free := 0
 	for slot := range m.Slots {
-		if slices.ContainsFunc(name.Slots, func(st Status) bool { return st.Name == SlotName(name.Name, slot) }) {
+		if name.slotInUse(slot) != nil || name.slotAwaited(slot) {
 			continue
 		}
-		if free++; name.Now.Sub(later(name.slotFreeSince(slot), lastJoin.Add(look))) >= limit {
+		since := name.slotFreeSince(slot)
+		keptUntil := earlier(lastJoin.Add(look), later(since, joined).Add(joinsHoldUp))
+		if free++; name.Now.Sub(later(since, keptUntil)) >= limit {
 			wayTo = append(wayTo, free)
 		}
 	}
@@ -109,6 +115,22 @@ func (m *Member) toAdopt(name Status, lastJoin time.Time, members int, look time
 		return 0
 	}
 	return wayTo[shareOf(len(wayTo), max(members-1, 1), 0)-1]
+}
+
+// slotInUse is nil if the slot has no open term.
+func (s Status) slotInUse(slot int) *Record {
+	name := SlotName(s.Name, slot)
+	for _, st := range s.Slots {
+		if st.Name == name {
+			return st.Record
+		}
+	}
+	return nil
+}
+
+// slotAwaited reports whether a candidate in the name's queue can use the slot.
+func (s Status) slotAwaited(slot int) bool {
+	return slices.ContainsFunc(s.Queue, func(c Candidate) bool { return c.canUse(slot) })
 }
 
 // slotFreeSince is when the slot's or the name's last term ended, or zero if neither has had one.

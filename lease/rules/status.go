@@ -26,6 +26,8 @@ type Status struct {
 	Slots []Status
 	// slotEnds comes with them, and has when each slot's last term ended.
 	slotEnds []time.Time
+	// slotsInGrace comes with them too, and is set while lost history keeps any slot from beginning.
+	slotsInGrace bool
 }
 
 // Exists reports whether users can see the lease.
