@@ -90,8 +90,9 @@ func (d *Draft) Decide(req Request) (Status, *Refusal) {
 	if req == (Get{WithQueue: true}) {
 		st.Queue, st.Slots = d.related.Queue, d.slotsInUse()
 		for _, slot := range d.slots {
-			st.slotEnds = append(st.slotEnds, cmp.Or(slot.Previous, &Ended{}).EndedAt)
+			st.slotEnds = append(st.slotEnds, slot.lastEndedAt())
 		}
+		st.slotsInGrace = len(d.slots) > 0 && d.era.hasGrace() && d.refuseInLongGrace(0) != nil
 	}
 	return st, refusal
 }
