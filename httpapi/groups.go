@@ -126,7 +126,7 @@ func (in *input) crontabJob() rules.Declare {
 		Name:    get(in, "name", "", parseName),
 		CatchUp: get(in, "catch_up", rules.DefaultCatchUp, values.UpToAYear),
 		Line: rules.Line{
-			Number:   get(in, "line", 0, integerIn(1, 1<<30)),
+			Number:   get(in, "line", 0, values.IntegerIn(1, 1<<30)),
 			Program:  get(in, "program", "", parseLabel),
 			Digest:   get(in, "digest", "", parseDigest),
 			Command:  get(in, "command_digest", "", parseDigest),

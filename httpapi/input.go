@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/leasesvc/leasesvc/internal/values"
 )
 
 const maxBody = 64 << 10
@@ -112,13 +114,13 @@ func (in *input) form(encoded string) {
 	if encoded == "" {
 		return
 	}
-	values, err := url.ParseQuery(encoded)
+	pairs, err := url.ParseQuery(encoded)
 	if err != nil {
 		in.fail(malformed("The query or form is not URL-encoded. Write % as %25 and ; as %3B, or use curl's --data-urlencode."))
 		return
 	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		for _, value := range values[name] {
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		for _, value := range pairs[name] {
 			in.add(name, value)
 		}
 	}
@@ -175,7 +177,7 @@ func (in *input) recognise(given, value string) (string, bool) {
 	}
 	p := malformed("A field is unknown. " + hint)
 	// A bare word this long may be a secret that was sent without its name.
-	if len(given) < minSecret || value != "" && len(given) <= 64 {
+	if len(given) < values.MinSecret || value != "" && len(given) <= 64 {
 		p.Field, p.Detail = given, "The field "+strconv.Quote(given)+" is unknown. "+hint
 	}
 	in.fail(p)

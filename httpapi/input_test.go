@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/leasesvc/leasesvc/internal/text"
+	"github.com/leasesvc/leasesvc/internal/values"
 )
 
 func TestEveryWayOfWritingARequestMeansTheSame(t *testing.T) {
@@ -148,7 +149,7 @@ func FuzzDecoding(f *testing.F) {
 			}
 		}
 		if in.has("ttl") != (a.TTL >= time.Second) || a.TTL > 24*time.Hour || a.Wait < 0 || a.Wait > maxWait ||
-			in.has("holder") != (text.Label(a.Holder) == nil) || in.has("secret") != a.Proposed || len(a.Secret) < minSecret ||
+			in.has("holder") != (text.Label(a.Holder) == nil) || in.has("secret") != a.Proposed || len(a.Secret) < values.MinSecret ||
 			in.has("schedule") != (a.Schedule != nil) || in.has("tick") == a.Tick.IsZero() || a.Value != nil && text.Free(*a.Value, 4096) != nil {
 			t.Fatalf("%+v from %+v", a, in.fields)
 		}

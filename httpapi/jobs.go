@@ -36,13 +36,13 @@ func (a *api) expect(x *exchange) error {
 func (in *input) expect(name string) rules.Expect {
 	e := rules.Expect{
 		Name:     name,
-		Held:     get(in, "held", false, parseBool),
+		Held:     get(in, "held", false, values.Bool),
 		Late:     get(in, "late", 0, values.LongSpan),
 		Failures: get(in, "failures", 0, values.Failures),
 		Group:    get(in, "group", "", parseLabel),
 	}
 	e.Schedule, e.Timezone = in.schedule()
-	scheduled, none := e.Schedule != nil, get(in, "none", false, parseBool)
+	scheduled, none := e.Schedule != nil, get(in, "none", false, values.Bool)
 	switch {
 	case none && (scheduled || e.Held || e.Late != 0 || e.Failures != 0):
 		in.fail(invalid("none", "drops the expectation, so it cannot be combined with schedule, held, late or failures"))
@@ -118,7 +118,7 @@ func (in *input) trigger(x *exchange) rules.Trigger {
 func (a *api) attend(x *exchange) error {
 	in := a.read(x, attendFields)
 	in.require("schedule")
-	req := rules.Attend{Name: x.name, CatchUp: get(in, "catch_up", rules.DefaultCatchUp, values.UpToAYear), Starting: get(in, "starting", false, parseBool)}
+	req := rules.Attend{Name: x.name, CatchUp: get(in, "catch_up", rules.DefaultCatchUp, values.UpToAYear), Starting: get(in, "starting", false, values.Bool)}
 	req.Schedule, req.Timezone = in.schedule()
 	if err := in.check(); err != nil {
 		return err
@@ -157,8 +157,8 @@ func (a *api) saveOutput(x *exchange) error {
 	in.parse(x.r.URL.RawQuery, body)
 	in.require("secret")
 	in.require("output")
-	secret, truncated := get(in, "secret", "", parseSecret), get(in, "truncated", false, parseBool)
-	partial := get(in, "partial", false, parseBool)
+	secret, truncated := get(in, "secret", "", values.Secret), get(in, "truncated", false, values.Bool)
+	partial := get(in, "partial", false, values.Bool)
 	text := get(in, "output", "", func(anyBytes string) (string, error) { return anyBytes, nil })
 	if err := in.check(); err != nil {
 		return err
@@ -168,7 +168,7 @@ func (a *api) saveOutput(x *exchange) error {
 
 func (a *api) output(x *exchange) error {
 	in := a.read(x, outputFields)
-	epoch := get(in, "epoch", 0, parseEpoch)
+	epoch := get(in, "epoch", 0, values.Epoch)
 	if err := in.check(); err != nil {
 		return err
 	}

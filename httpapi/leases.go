@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
@@ -102,7 +103,7 @@ func (a *api) get(x *exchange) error {
 
 func (a *api) check(x *exchange) error {
 	in := a.read(x, checkFields)
-	epoch, holder := get(in, "epoch", 0, parseEpoch), get(in, "holder", "", parseHolder)
+	epoch, holder := get(in, "epoch", 0, values.Epoch), get(in, "holder", "", parseHolder)
 	if in.has("epoch") == in.has("holder") {
 		in.fail(invalid("epoch", "is required, or else holder, but not both"))
 	}
@@ -117,7 +118,7 @@ func (a *api) check(x *exchange) error {
 
 func (a *api) history(x *exchange) error {
 	in := a.read(x, historyFields)
-	limit := get(in, "limit", defaultLimit, parseLimit)
+	limit := get(in, "limit", defaultLimit, values.Limit)
 	if err := in.check(); err != nil {
 		return err
 	}
@@ -146,9 +147,9 @@ func (a *api) list(x *exchange) error {
 	filter := lease.Filter{
 		Prefixes:  x.key.Within(get(in, "prefix", "", parsePrefix)),
 		State:     get(in, "state", "", parseState),
-		Attention: get(in, "attention", false, parseBool),
+		Attention: get(in, "attention", false, values.Bool),
 		After:     get(in, "after", "", parsePrefix),
-		Limit:     get(in, "limit", defaultLimit, parseLimit),
+		Limit:     get(in, "limit", defaultLimit, values.Limit),
 	}
 	if err := in.check(); err != nil {
 		return err

@@ -30,11 +30,6 @@ var (
 
 const defaultLimit = 100
 
-var (
-	parseSlots  = integerIn(1, rules.MaxSlots)
-	parseRetain = durationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
-)
-
 // missingID is the end of a name into which a program has written nothing, or its word for nothing.
 var missingID = regexp.MustCompile(`(^|[/:])(|null|NULL|nil|NaN)$|(^|[/:_. -])(undefined|None|<nil>|\[object \w+\]|%!.\(.*\))$`)
 
@@ -50,23 +45,23 @@ func (in *input) acquire(name string) rules.Acquire {
 	a := rules.Acquire{
 		Name:      name,
 		Holder:    get(in, "holder", "", parseHolder),
-		TTL:       get(in, "ttl", 0, parseTTL),
-		Secret:    get(in, "secret", "", parseSecret),
+		TTL:       get(in, "ttl", 0, values.TTL),
+		Secret:    get(in, "secret", "", values.Secret),
 		Value:     in.replacement("value"),
 		Wait:      get(in, "wait", 0, parseWait),
-		Priority:  get(in, "priority", 0, parsePriority),
-		Preempt:   get(in, "preempt", false, parseBool),
-		Tick:      get(in, "tick", time.Time{}, parseTick),
+		Priority:  get(in, "priority", 0, values.Priority),
+		Preempt:   get(in, "preempt", false, values.Bool),
+		Tick:      get(in, "tick", time.Time{}, values.Tick),
 		AskedAgo:  get(in, "asked_ago", 0, values.UpToAYear),
-		Attempts:  get(in, "attempts", 0, parseAttempts),
-		MinHold:   get(in, "min_hold", 0, parseHold),
-		LockDelay: get(in, "lock_delay", 0, parseHold),
+		Attempts:  get(in, "attempts", 0, values.Attempts),
+		MinHold:   get(in, "min_hold", 0, values.Hold),
+		LockDelay: get(in, "lock_delay", 0, values.Hold),
 
-		ConfirmWithin: get(in, "confirm_within", 0, parseTTL),
+		ConfirmWithin: get(in, "confirm_within", 0, values.TTL),
 		Slots:         get(in, "slots", 0, parseSlots),
-		Once:          get(in, "once", false, parseBool),
+		Once:          get(in, "once", false, values.Bool),
 		Fingerprint:   get(in, "fingerprint", "", parseLabel),
-		Triggered:     get(in, "triggered", false, parseBool),
+		Triggered:     get(in, "triggered", false, values.Bool),
 		Line:          get(in, "line", "", parseDigest),
 		Retain:        get(in, "retain", 0, parseRetain),
 	}
@@ -114,9 +109,9 @@ func (in *input) checkCombination(a rules.Acquire) {
 
 // schedule is nil if the field is absent or wrong. The timezone is empty unless the caller chose one.
 func (in *input) schedule() (_ *schedule.Schedule, timezone string) {
-	spec, timezone := get(in, "schedule", "", parseCron), get(in, "timezone", "", parseZone)
+	spec, timezone := get(in, "schedule", "", parseCron), get(in, "timezone", "", values.Zone)
 	in.meaningless(timezone != "" && spec == "", "timezone", "schedule")
-	fallback := get(in, "default_timezone", "", parseZone)
+	fallback := get(in, "default_timezone", "", values.Zone)
 	in.meaningless(fallback != "" && spec == "", "default_timezone", "schedule")
 	if _, err := schedule.LoadZone(fallback); err != nil {
 		in.fail(invalid("default_timezone", "is not valid: "+err.Error()))
@@ -137,9 +132,9 @@ func (in *input) renew(name string) rules.Renew {
 	in.require("secret")
 	return rules.Renew{
 		Name:   name,
-		Secret: get(in, "secret", "", parseSecret),
-		Epoch:  get(in, "epoch", 0, parseEpoch),
-		TTL:    get(in, "ttl", 0, parseTTL),
+		Secret: get(in, "secret", "", values.Secret),
+		Epoch:  get(in, "epoch", 0, values.Epoch),
+		TTL:    get(in, "ttl", 0, values.TTL),
 		Value:  in.replacement("value"),
 
 		Checkpoint: in.replacement("checkpoint"),
@@ -151,11 +146,11 @@ func (in *input) release(name string) rules.Release {
 	in.require("secret")
 	r := rules.Release{
 		Name:       name,
-		Secret:     get(in, "secret", "", parseSecret),
-		Epoch:      get(in, "epoch", 0, parseEpoch),
-		ExitCode:   get(in, "exit_code", rules.NoExitCode, parseExitCode),
+		Secret:     get(in, "secret", "", values.Secret),
+		Epoch:      get(in, "epoch", 0, values.Epoch),
+		ExitCode:   get(in, "exit_code", rules.NoExitCode, values.ExitCode),
 		Note:       get(in, "note", "", parseNote),
-		Unstarted:  get(in, "unstarted", false, parseBool),
+		Unstarted:  get(in, "unstarted", false, values.Bool),
 		Checkpoint: in.replacement("checkpoint"),
 		Sequence:   get(in, "sequence", 0, values.Sequence),
 	}
@@ -172,9 +167,9 @@ func (in *input) revoke(name string) rules.Revoke {
 	in.require("epoch")
 	return rules.Revoke{
 		Name:   name,
-		Epoch:  get(in, "epoch", 0, parseEpoch),
+		Epoch:  get(in, "epoch", 0, values.Epoch),
 		Reason: get(in, "reason", "", parseNote),
-		Force:  get(in, "force", false, parseBool),
+		Force:  get(in, "force", false, values.Bool),
 		To:     get(in, "to", "", parseHolder),
 	}
 }

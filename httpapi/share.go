@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/leasesvc/leasesvc/internal/text"
+	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
 var (
 	shareFields = []string{"slots", "member", "holding", "resting"}
-	parseSlot   = integerIn(0, rules.MaxSlots-1)
+	parseSlot   = values.IntegerIn(0, rules.MaxSlots-1)
 )
 
 func (a *api) share(x *exchange) error {
@@ -20,7 +21,7 @@ func (a *api) share(x *exchange) error {
 	member := rules.Member{
 		Slots:   get(in, "slots", 0, parseSlots),
 		Place:   get(in, "member", 0, parseSlot),
-		Resting: get(in, "resting", 0, integerIn(0, 10*rules.MaxSlots)),
+		Resting: get(in, "resting", 0, values.IntegerIn(0, 10*rules.MaxSlots)),
 	}
 	var err error
 	if member.Holding, err = parseSlotList(get(in, "holding", "", freeText(4<<10))); err != nil {

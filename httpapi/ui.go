@@ -13,6 +13,7 @@ import (
 	"github.com/leasesvc/leasesvc/httpapi/dashboard"
 	"github.com/leasesvc/leasesvc/internal/server/keys"
 	"github.com/leasesvc/leasesvc/internal/text"
+	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -62,7 +63,7 @@ func (a *api) uiGroup(x *exchange) error {
 	if row := rules.GroupRow(group); len(x.key.Within(row)) == 0 {
 		return x.mayUse(row)
 	}
-	page := get(in, "page", 1, integerIn(1, 1000))
+	page := get(in, "page", 1, values.IntegerIn(1, 1000))
 	if err := x.beginPage(in); err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func (a *api) uiGroup(x *exchange) error {
 
 func (a *api) uiLease(x *exchange) error {
 	in := x.readLink("output")
-	epoch := get(in, "output", 0, parseEpoch)
+	epoch := get(in, "output", 0, values.Epoch)
 	if err := x.beginPage(in); err != nil {
 		return err
 	}

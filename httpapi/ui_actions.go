@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesvc/leasesvc/httpapi/dashboard"
+	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -86,7 +87,7 @@ func (a *api) readForm(x *exchange, action string, known []string) *input {
 	for _, f := range in.fields {
 		typed[f.name] = f.value
 	}
-	force, _ := parseBool(typed["force"])
+	force, _ := values.Bool(typed["force"])
 	sent := dashboard.Form{
 		Action: action, Name: x.name, Epoch: typed["epoch"], Tick: typed["tick"], Since: typed["since"], Reason: typed["reason"], For: typed["for"], Force: force,
 	}

@@ -11,41 +11,23 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// The parsers of single fields. An error continues a sentence that begins with
-// the field's name, and never quotes the value, which may be a secret.
+// The parsers of the fields that package values lacks. An error continues a sentence
+// that begins with the field's name, and never quotes the value, which may be a secret.
 
-const (
-	minSecret = values.MinSecret
-	maxWait   = time.Minute
-)
+const maxWait = time.Minute
 
 var (
-	parseTTL      = values.TTL
-	parseWait     = durationIn(0, maxWait, "0 to 60s")
-	parseHold     = values.Hold
-	parseEpoch    = values.Epoch
-	parsePriority = values.Priority
-	parseAttempts = values.Attempts
-	parseExitCode = values.ExitCode
-	parseLimit    = values.Limit
-	parseBool     = values.Bool
-	parseSecret   = values.Secret
-	parseTick     = values.Tick
-	parseZone     = values.Zone
-	parseValue    = freeText(4 << 10)
-	parseNote     = freeText(1 << 10)
-	parseCron     = freeText(512)
-	parseLabel    = checked(text.Label)
-	parseHolder   = checked(text.Holder)
-	parseName     = checked(text.Name)
-	parsePrefix   = checked(text.Prefix)
+	parseWait   = values.DurationIn(0, maxWait, "0 to 60s")
+	parseSlots  = values.IntegerIn(1, rules.MaxSlots)
+	parseRetain = values.DurationIn(rules.MinRetain, 365*values.Day, "5s to 365d")
+	parseValue  = freeText(4 << 10)
+	parseNote   = freeText(1 << 10)
+	parseCron   = freeText(512)
+	parseLabel  = checked(text.Label)
+	parseHolder = checked(text.Holder)
+	parseName   = checked(text.Name)
+	parsePrefix = checked(text.Prefix)
 )
-
-var durationIn = values.DurationIn
-
-func integerIn[T int | int64](low, high T) func(string) (T, error) {
-	return values.IntegerIn(low, high)
-}
 
 func checked(check func(string) error) func(string) (string, error) {
 	return func(s string) (string, error) { return s, check(s) }

@@ -20,11 +20,9 @@ type Settings struct {
 	Failures int
 }
 
-var parseCatchUp = values.DurationIn(0, 365*values.Day, "0 to 365d")
-
 var settingFlags = map[string]func(s *Settings, value string) error{
 	"--catch-up": func(s *Settings, value string) error {
-		span, err := parseCatchUp(value)
+		span, err := values.UpToAYear(value)
 		s.CatchUp = &span
 		return err
 	},
