@@ -64,7 +64,7 @@ func parseOp(s string) (string, error) {
 
 // serveEntries answers each entry by itself, so that one bad entry costs no other its turn.
 func (a *api) serveEntries(x *exchange, list string, known []string, parse func(in *input, name string) rules.Request) error {
-	body, err := a.body(x, maxBatchBody)
+	body, err := x.body(maxBatchBody)
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (a *api) serveEntries(x *exchange, list string, known []string, parse func(
 		case faults[i] != nil:
 		case acquires && surplus():
 			faults[i] = lease.ErrOverloaded
-		case !a.addCall(x, !acquires):
+		case !x.addCall(!acquires):
 			faults[i] = errOverQuota
 		default:
 			valid = append(valid, req)

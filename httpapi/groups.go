@@ -96,7 +96,7 @@ func (a *api) report(x *exchange) error {
 }
 
 func (a *api) readCrontab(x *exchange, group string) (crontab rules.Crontab, err error) {
-	body, err := a.body(x, maxReportBody)
+	body, err := x.body(maxReportBody)
 	if err != nil {
 		return crontab, err
 	}

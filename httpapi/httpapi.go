@@ -171,7 +171,7 @@ func (a *api) serve(rt route) http.HandlerFunc {
 			err = x.takeName()
 		}
 		if err == nil && rt.role != "" {
-			err = a.enter(x)
+			err = x.enter()
 		}
 		if err == nil {
 			err = rt.handle(a, x)

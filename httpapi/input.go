@@ -34,7 +34,7 @@ type input struct {
 // read gathers the fields of the query string and the body.
 func (a *api) read(x *exchange, known []string) *input {
 	in := &input{known: known}
-	body, err := a.body(x, maxBody)
+	body, err := x.body(maxBody)
 	if err != nil {
 		in.fail(a.problemFor(err))
 		return in
@@ -44,7 +44,7 @@ func (a *api) read(x *exchange, known []string) *input {
 }
 
 // body returns the request's body as UTF-8.
-func (a *api) body(x *exchange, limit int64) ([]byte, error) {
+func (x *exchange) body(limit int64) ([]byte, error) {
 	r := x.r
 	if coding := r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") ||
 		strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "multipart/") {

@@ -13,10 +13,9 @@ import (
 var (
 	expectFields     = []string{"schedule", "timezone", "default_timezone", "held", "late", "failures", "group", "none"}
 	pauseFields      = []string{"for", "reason"}
-	retryFields      = []string{"epoch"}
+	epochField       = []string{"epoch"}
 	saveOutputFields = []string{"secret", "output", "truncated", "partial"}
 	attendFields     = []string{"schedule", "timezone", "default_timezone", "catch_up", "starting"}
-	outputFields     = []string{"epoch"}
 )
 
 // maxOutputBody leaves room for a log that is longer than what is kept of it.
@@ -85,7 +84,7 @@ func (a *api) endGrace(x *exchange) error {
 }
 
 func (a *api) retry(x *exchange) error {
-	in := a.read(x, retryFields)
+	in := a.read(x, epochField)
 	req := in.retry(x)
 	if err := in.check(); err != nil {
 		return err
@@ -99,7 +98,7 @@ func (in *input) retry(x *exchange) rules.Retry {
 }
 
 func (a *api) trigger(x *exchange) error {
-	in := a.read(x, retryFields)
+	in := a.read(x, epochField)
 	req := in.trigger(x)
 	if err := in.check(); err != nil {
 		return err
@@ -149,7 +148,7 @@ func dueReplyOf(st rules.Status) dueReply {
 }
 
 func (a *api) saveOutput(x *exchange) error {
-	body, err := a.body(x, maxOutputBody)
+	body, err := x.body(maxOutputBody)
 	if err != nil {
 		return err
 	}
@@ -167,7 +166,7 @@ func (a *api) saveOutput(x *exchange) error {
 }
 
 func (a *api) output(x *exchange) error {
-	in := a.read(x, outputFields)
+	in := a.read(x, epochField)
 	epoch := get(in, "epoch", 0, values.Epoch)
 	if err := in.check(); err != nil {
 		return err

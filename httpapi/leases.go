@@ -32,7 +32,7 @@ func (a *api) waitFor(x *exchange, wait time.Duration) (context.Context, time.Du
 			_, err := a.identify(x, false)
 			return err
 		}
-		return a.beginWait(x)
+		return x.beginWait()
 	}), wait
 }
 
@@ -80,11 +80,10 @@ func (a *api) release(x *exchange) error {
 
 func (a *api) revoke(x *exchange) error {
 	in := a.read(x, revokeFields)
-	req := in.revoke(x.name)
+	req := in.revoke(x)
 	if err := in.check(); err != nil {
 		return err
 	}
-	req.Key = x.key.Name
 	return x.replyLease(a.Service.Revoke(x.r.Context(), req))
 }
 

@@ -240,11 +240,11 @@ func TestAScheduledLeaseShowsItsTicks(t *testing.T) {
 
 func TestMetricsAreBoundedButHideNoFailedJob(t *testing.T) {
 	onFakeClock(t, func(s *site) {
-		for i := range maxScheduledSeries + 2 {
+		for i := range maxLeaseSeries + 2 {
 			go s.do(fmt.Sprintf("POST /leases/%03d/acquire", i), "schedule=@daily&secret="+secret)
 		}
 		synctest.Wait()
-		for i := range maxScheduledSeries {
+		for i := range maxLeaseSeries {
 			go func() {
 				s.do(fmt.Sprintf("POST /leases/500-lock-%d/acquire?secret=%s", i, secret))
 				s.do(fmt.Sprintf("POST /leases/500-lock-%d/release?exit_code=1&secret=%s", i, secret))

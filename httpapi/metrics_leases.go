@@ -11,9 +11,9 @@ import (
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
-// maxScheduledSeries bounds the leases that get series of their own: this many
+// maxLeaseSeries bounds the leases that get series of their own: this many
 // that are scheduled, this many that are expected or paused, and this many in trouble.
-const maxScheduledSeries = 500
+const maxLeaseSeries = 500
 
 // leaseGauges are the series that have a lease's name as a label.
 type leaseGauges struct {
@@ -47,7 +47,7 @@ func (a *api) measureLeases(ctx context.Context, scrape *prometheus.Registry, pr
 		}
 	}
 	measureSubset := func(subset lease.Subset, name, help string) error {
-		leases, more, err := attention.Sample(ctx, a.Service, prefixes, subset, maxScheduledSeries)
+		leases, more, err := attention.Sample(ctx, a.Service, prefixes, subset, maxLeaseSeries)
 		measure(leases)
 		setGauge(scrape, name, help, one(more))
 		return err
@@ -58,7 +58,7 @@ func (a *api) measureLeases(ctx context.Context, scrape *prometheus.Registry, pr
 	if err := measureSubset(lease.Watched, "leasesvc_watched_leases_truncated", "1 if some expected or paused leases may have no series here."); err != nil {
 		return err
 	}
-	troubled, more, err := attention.Find(ctx, a.Service, prefixes, maxScheduledSeries, hasSeries)
+	troubled, more, err := attention.Find(ctx, a.Service, prefixes, maxLeaseSeries, hasSeries)
 	measure(troubled)
 	setGauge(scrape, "leasesvc_troubled_leases_truncated", "1 if some leases in trouble may have no series here.", one(more))
 	return err

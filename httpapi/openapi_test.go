@@ -35,8 +35,8 @@ func TestTheDocumentAndTheServerHaveTheSameRoutesAndFields(t *testing.T) {
 	fields := map[string][]string{
 		"acquire": acquireFields, "renew": renewFields, "release": releaseFields, "revoke": revokeFields,
 		"get": getFields, "check": checkFields, "history": historyFields, "list": listFields, "forget": nil,
-		"expect": expectFields, "pause": pauseFields, "resume": nil, "retry": retryFields, "saveOutput": saveOutputFields, "output": outputFields,
-		"trigger": retryFields, "attend": attendFields, "share": shareFields, "report": append([]string{"jobs"}, reportFields...),
+		"expect": expectFields, "pause": pauseFields, "resume": nil, "retry": epochField, "saveOutput": saveOutputFields, "output": epochField,
+		"trigger": epochField, "attend": attendFields, "share": shareFields, "report": append([]string{"jobs"}, reportFields...),
 	}
 	var documented, served []string
 	for path, item := range doc.Paths.Map() {

@@ -163,10 +163,11 @@ func (in *input) release(name string) rules.Release {
 	return r
 }
 
-func (in *input) revoke(name string) rules.Revoke {
+func (in *input) revoke(x *exchange) rules.Revoke {
 	in.require("epoch")
 	return rules.Revoke{
-		Name:   name,
+		Name:   x.name,
+		Key:    x.key.Name,
 		Epoch:  get(in, "epoch", 0, values.Epoch),
 		Reason: get(in, "reason", "", parseNote),
 		Force:  get(in, "force", false, values.Bool),

@@ -39,10 +39,10 @@ var errOverQuota = unavailable("overloaded", "This key, or others for the same n
 	"The rest is kept for other keys. Try again shortly, with the same secret.")
 
 // enter finds room for the request of a caller whose key is known.
-func (a *api) enter(x *exchange) error {
+func (x *exchange) enter() error {
 	party := x.key.Party(x.name)
-	x.holds = a.room.holdsFor(party)
-	if !x.conn.Claim(party, x.vital) || !a.addCall(x, x.vital) {
+	x.holds = x.room.holdsFor(party)
+	if !x.conn.Claim(party, x.vital) || !x.addCall(x.vital) {
 		x.w.Header().Set("Connection", "close")
 		return errOverQuota
 	}
@@ -53,16 +53,16 @@ func (a *api) enter(x *exchange) error {
 }
 
 // addCall counts one more call to the service, if the key has room for it.
-func (a *api) addCall(x *exchange, urgent bool) bool {
+func (x *exchange) addCall(urgent bool) bool {
 	if urgent {
-		return x.holds.urgent.Grow(1, a.room.limits.Urgent)
+		return x.holds.urgent.Grow(1, x.room.limits.Urgent)
 	}
-	return x.holds.pending.Grow(1, a.room.limits.Pending)
+	return x.holds.pending.Grow(1, x.room.limits.Pending)
 }
 
 // beginWait makes the request a waiter, if the key has room for one more.
-func (a *api) beginWait(x *exchange) error {
-	if !x.holds.waiter.Grow(1, a.room.limits.Waiters) {
+func (x *exchange) beginWait() error {
+	if !x.holds.waiter.Grow(1, x.room.limits.Waiters) {
 		return errOverQuota
 	}
 	x.waits = true

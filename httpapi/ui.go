@@ -168,7 +168,7 @@ func (x *exchange) visit() dashboard.Visit {
 	v := dashboard.Visit{W: x.w, R: x.r, Root: x.root(), Reserve: x.reserveReply}
 	if x.key != nil {
 		v.Key, v.Prefixes = x.key.Name, x.key.Within
-		v.MayCampaign, v.MayRevoke = x.key.Can(keys.Campaign), x.key.Can(keys.Admin)
+		v.MayCampaign, v.MayAdminister = x.key.Can(keys.Campaign), x.key.Can(keys.Admin)
 	}
 	return v
 }

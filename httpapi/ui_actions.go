@@ -17,9 +17,7 @@ import (
 
 func (a *api) uiRevoke(x *exchange) error {
 	in := a.readForm(x, "revoke", revokeFields)
-	req := in.revoke(x.name)
-	req.Key = x.key.Name
-	return submit(x, in, a.Service.Revoke, req)
+	return submit(x, in, a.Service.Revoke, in.revoke(x))
 }
 
 func (a *api) uiPause(x *exchange) error {
@@ -42,7 +40,7 @@ func (a *api) uiRetry(x *exchange) error {
 }
 
 func (a *api) uiTrigger(x *exchange) error {
-	in := a.readForm(x, "trigger", retryFields)
+	in := a.readForm(x, "trigger", epochField)
 	in.require("epoch")
 	return submit(x, in, a.Service.Trigger, in.trigger(x))
 }
@@ -73,7 +71,7 @@ type sentFormKey struct{}
 // readForm is read for a browser, which also sends the boxes that were left blank.
 func (a *api) readForm(x *exchange, action string, known []string) *input {
 	in := &input{known: known}
-	body, err := a.body(x, maxBody)
+	body, err := x.body(maxBody)
 	if err != nil {
 		in.fail(a.problemFor(err))
 	}

@@ -38,8 +38,8 @@ type Visit struct {
 	Key string
 	// Prefixes narrows a prefix to those that the visitor may see.
 	Prefixes func(prefix string) []string
-	// MayRevoke is for an admin, who may also pause a lease and run a job.
-	MayRevoke bool
+	// MayAdminister is for a visitor who may revoke a term, pause a lease and run a job.
+	MayAdminister bool
 	// MayCampaign is for a visitor who may acquire leases and read their output.
 	MayCampaign bool
 }
