@@ -104,7 +104,7 @@ func readAddress(arg string, stdin io.Reader) (string, error) {
 
 // openEach has a client for each server, since one client would stop at the first that answers.
 func openEach(servers connection) (clients []*leasesvc.Client, err error) {
-	for _, servers.urls = range strings.Fields(strings.ReplaceAll(servers.urls, ",", " ")) {
+	for _, servers.urls = range servers.eachURL() {
 		client, err := servers.open()
 		if err != nil {
 			return nil, usageError(fmt.Errorf("--url: %w", err))

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	apiKeyVariable = "LEASESVC_API_KEY"
-	defaultURL     = "http://127.0.0.1:8080"
+	apiKeyVariable  = "LEASESVC_API_KEY"
+	defaultURL      = "http://127.0.0.1:8080"
+	defaultRetryFor = 10 * time.Second
 )
 
 // A connection holds the flags that say how to reach the service.
@@ -34,14 +35,16 @@ func (c *connection) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.urls, "url", defaultURL, "the server's `URL`; several, comma-separated, for failover")
 	cmd.Flags().StringVar(&c.keyFile, "api-key-file", "", "read the API key from `FILE`, not from $"+apiKeyVariable)
 	cmd.Flags().StringVar(&c.caFile, "ca-file", "", "trust only the certificate authorities in this PEM `FILE`")
-	c.retryFor = 10 * time.Second
+	c.retryFor = defaultRetryFor
 	durationFlag(cmd, &c.retryFor, "retry-for", "go on trying for this long while no server answers")
 	bindEnv(cmd, "url", "api-key-file", "ca-file", "retry-for")
 }
 
+func (c *connection) eachURL() []string { return strings.Fields(strings.ReplaceAll(c.urls, ",", " ")) }
+
 func (c *connection) open() (*leasesvc.Client, error) {
 	config := leasesvc.Config{
-		URLs: strings.Fields(strings.ReplaceAll(c.urls, ",", " ")),
+		URLs: c.eachURL(),
 		// Zero would mean the default. The least time tries each server once.
 		RetryFor: max(c.retryFor, time.Nanosecond),
 	}

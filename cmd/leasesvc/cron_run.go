@@ -59,17 +59,14 @@ and waits for its running jobs. A second signal, or the end of --drain, stops th
 }
 
 func (f cronRunFlags) logger(to io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{}
+	level := slog.LevelInfo
 	if f.verbose {
-		options.Level = slog.LevelDebug
+		level = slog.LevelDebug
 	}
-	if f.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(to, options))
-	}
-	return slog.New(slog.NewTextHandler(to, options))
+	return newLogger(to, f.logFormat, level)
 }
 
-// outputFormat is cron.LauncherConfig.Format.
+// outputFormat makes a line of the log from one of a job's output. It is nil for --raw-output.
 func (f cronRunFlags) outputFormat() func(job, line string) string {
 	switch {
 	case f.rawOutput:
@@ -119,7 +116,7 @@ func runCron(cmd *cobra.Command, source *crontabSource, conn connection, f cronR
 		config.Read = func() (string, error) { return content, err }
 	}
 
-	conn.retryFor = 10 * time.Second // the flag is for the jobs; the daemon's own calls are repeated anyway
+	conn.retryFor = defaultRetryFor // the flag is for the jobs; the daemon's own calls are repeated anyway
 	if config.Client, err = conn.open(); err != nil {
 		return usageError(err)
 	}

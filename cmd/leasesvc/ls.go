@@ -15,7 +15,7 @@ import (
 )
 
 func newLsCommand() *cobra.Command {
-	options := leasesvc.ListOptions{Limit: 1000}
+	var options leasesvc.ListOptions
 	cmd := &cobra.Command{
 		Use:   "ls",
 		Short: "List leases",
@@ -30,16 +30,26 @@ func newLsCommand() *cobra.Command {
 	parsedFlag(cmd, (*string)(&options.State), values.State, "state", "only leases in this `STATE`: held, revoked or free")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions([]string{"held", "revoked", "free"}, cobra.ShellCompDirectiveNoFileComp)))
 	return asClient(cmd, func(ctx context.Context, c *call) error {
-		all := leasesvc.Page{Leases: []leasesvc.Lease{}}
-		for more := true; more; more = options.After != "" {
-			page, err := c.client.List(ctx, options)
-			if err != nil {
-				return err
-			}
-			all.Leases, options.After = append(all.Leases, page.Leases...), page.Next
+		all, err := c.listAll(ctx, options)
+		if err != nil {
+			return err
 		}
 		return show(c, all, listRows(all.Leases))
 	})
+}
+
+// listAll joins all pages into one, which has the clock of the last.
+func (c *call) listAll(ctx context.Context, options leasesvc.ListOptions) (leasesvc.Page, error) {
+	all := leasesvc.Page{Leases: []leasesvc.Lease{}}
+	options.Limit = 1000
+	for more := true; more; more = options.After != "" {
+		page, err := c.client.List(ctx, options)
+		if err != nil {
+			return leasesvc.Page{}, err
+		}
+		all.Leases, all.Clock, options.After = append(all.Leases, page.Leases...), page.Clock, page.Next
+	}
+	return all, nil
 }
 
 // listRows has a column for checkpoints only if there are any.

@@ -52,7 +52,8 @@ func newRootCommand() *cobra.Command {
 		newLogsCommand(),
 		newPauseCommand(),
 		newResumeCommand(),
-		newRetryCommand(), newTriggerCommand(),
+		newRetryCommand(),
+		newTriggerCommand(),
 		newEndGraceCommand(),
 		newVersionCommand(),
 	)

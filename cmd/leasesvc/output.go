@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"time"
 	"unicode"
@@ -40,6 +41,15 @@ func writeJSON[Value any](w io.Writer, value Value) error {
 	}
 	_, err = fmt.Fprintln(w, line.String())
 	return err
+}
+
+// newLogger takes the value of --log-format.
+func newLogger(w io.Writer, format string, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if format == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
 }
 
 // writeTable aligns rows of equal length. Unlike text/tabwriter, it knows that

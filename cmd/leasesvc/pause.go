@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -112,55 +110,4 @@ func (c *call) leaseToPause(ctx context.Context, create bool) (leasesvc.Lease, e
 		return lease, nil
 	}
 	return lease, fmt.Errorf("no such lease, and --create was not given%s", c.nameHint(ctx))
-}
-
-func (c *call) pausePrefix(ctx context.Context, prefix string, options leasesvc.PauseOptions) error {
-	leases, now, err := c.listPrefix(ctx, prefix)
-	if err != nil {
-		return err
-	}
-	var due, left []leasesvc.Lease
-	for _, lease := range leases {
-		switch {
-		case !isJob(lease):
-		case outlasts(lease.Paused, now, options.For):
-			left = append(left, lease)
-		default:
-			due = append(due, lease)
-		}
-	}
-	if len(due)+len(left) == 0 {
-		return fmt.Errorf("no lease under %s has a schedule or an expectation; pause others by their names", prefix)
-	}
-	return c.changeEach(due, left, "paused", func(lease leasesvc.Lease) (leasesvc.Lease, error) {
-		own := options
-		if lease.Paused != nil { // a longer pause is no cause to lose the reason
-			own.Reason = cmp.Or(own.Reason, lease.Paused.Reason)
-		}
-		return c.client.Pause(ctx, lease.Name, own)
-	})
-}
-
-// isJob leaves out a group's own row, whose name ends in a slash.
-func isJob(lease leasesvc.Lease) bool {
-	return lease.Schedule != "" || lease.Expect != nil && !strings.HasSuffix(lease.Name, "/")
-}
-
-// outlasts reports whether a pause ends no sooner than a new one would. A span of 0 has no end.
-func outlasts(pause *leasesvc.Pause, now time.Time, span time.Duration) bool {
-	return pause != nil && (pause.Until.IsZero() || span > 0 && !pause.Until.Before(now.Add(span)))
-}
-
-func (c *call) resumePrefix(ctx context.Context, prefix string) error {
-	leases, _, err := c.listPrefix(ctx, prefix)
-	if err != nil {
-		return err
-	}
-	leases = slices.DeleteFunc(leases, func(lease leasesvc.Lease) bool { return lease.Paused == nil })
-	if len(leases) == 0 && !c.json {
-		return show(c, leases, [][]string{{"Nothing under " + prefix + " is paused"}})
-	}
-	return c.changeEach(leases, nil, "resumed", func(lease leasesvc.Lease) (leasesvc.Lease, error) {
-		return c.client.Resume(ctx, lease.Name)
-	})
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,20 +35,64 @@ type failedChange struct {
 	Error string `json:"error"`
 }
 
+func (c *call) pausePrefix(ctx context.Context, prefix string, options leasesvc.PauseOptions) error {
+	leases, now, err := c.listPrefix(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	var due, left []leasesvc.Lease
+	for _, lease := range leases {
+		switch {
+		case !isJob(lease):
+		case outlasts(lease.Paused, now, options.For):
+			left = append(left, lease)
+		default:
+			due = append(due, lease)
+		}
+	}
+	if len(due)+len(left) == 0 {
+		return fmt.Errorf("no lease under %s has a schedule or an expectation; pause others by their names", prefix)
+	}
+	return c.changeEach(due, left, "paused", func(lease leasesvc.Lease) (leasesvc.Lease, error) {
+		own := options
+		if lease.Paused != nil { // a longer pause is no cause to lose the reason
+			own.Reason = cmp.Or(own.Reason, lease.Paused.Reason)
+		}
+		return c.client.Pause(ctx, lease.Name, own)
+	})
+}
+
+// isJob leaves out a group's own row, whose name ends in a slash.
+func isJob(lease leasesvc.Lease) bool {
+	return lease.Schedule != "" || lease.Expect != nil && !strings.HasSuffix(lease.Name, "/")
+}
+
+// outlasts reports whether a pause ends no sooner than a new one would. A span of 0 has no end.
+func outlasts(pause *leasesvc.Pause, now time.Time, span time.Duration) bool {
+	return pause != nil && (pause.Until.IsZero() || span > 0 && !pause.Until.Before(now.Add(span)))
+}
+
+func (c *call) resumePrefix(ctx context.Context, prefix string) error {
+	leases, _, err := c.listPrefix(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	leases = slices.DeleteFunc(leases, func(lease leasesvc.Lease) bool { return lease.Paused == nil })
+	if len(leases) == 0 && !c.json {
+		return show(c, leases, [][]string{{"Nothing under " + prefix + " is paused"}})
+	}
+	return c.changeEach(leases, nil, "resumed", func(lease leasesvc.Lease) (leasesvc.Lease, error) {
+		return c.client.Resume(ctx, lease.Name)
+	})
+}
+
 // listPrefix returns the leases with the database's clock, and refuses a prefix that has none.
 func (c *call) listPrefix(ctx context.Context, prefix string) (leases []leasesvc.Lease, now time.Time, err error) {
-	options := leasesvc.ListOptions{Prefix: prefix, Limit: 1000}
-	for more := true; more; more = options.After != "" {
-		page, err := c.client.List(ctx, options)
-		if err != nil {
-			return nil, now, err
-		}
-		leases, now, options.After = append(leases, page.Leases...), cmp.Or(page.Clock, time.Now()), page.Next
+	all, err := c.listAll(ctx, leasesvc.ListOptions{Prefix: prefix})
+	if err == nil && len(all.Leases) == 0 {
+		err = fmt.Errorf("no lease's name starts with %s%s", prefix, c.prefixHint(ctx, prefix))
 	}
-	if len(leases) == 0 {
-		return nil, now, fmt.Errorf("no lease's name starts with %s%s", prefix, c.prefixHint(ctx, prefix))
-	}
-	return leases, now, nil
+	return all.Leases, cmp.Or(all.Clock, time.Now()), err
 }
 
 // changeEach changes the leases that are due, and prints what became of them and of those that were left.

@@ -35,15 +35,15 @@ ever made, or --no-auth is given.`,
 			return err
 		}
 		if onLambda() {
-			return serveLambda(cmd.Context(), flags, flags.directLogger(cmd.ErrOrStderr()))
+			return serveLambda(cmd.Context(), flags, newLogger(cmd.ErrOrStderr(), flags.logFormat, flags.logLevel))
 		}
-		log, flush := flags.logger(cmd.ErrOrStderr())
-		defer flush()
+		out := newLogWriter(cmd.ErrOrStderr())
+		defer out.close()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		// A second signal ends the process at once.
 		context.AfterFunc(ctx, stop)
-		return serve(ctx, flags, log)
+		return serve(ctx, flags, newLogger(out, flags.logFormat, flags.logLevel))
 	}
 	return cmd
 }

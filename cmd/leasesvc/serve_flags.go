@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/netip"
 	"os"
@@ -108,18 +107,4 @@ func (f *serveFlags) address() string {
 		return ":" + port
 	}
 	return "127.0.0.1:8080"
-}
-
-// logger also returns what writes out the last lines.
-func (f *serveFlags) logger(w io.Writer) (*slog.Logger, func()) {
-	out := newLogWriter(w)
-	return f.directLogger(out), out.close
-}
-
-func (f *serveFlags) directLogger(w io.Writer) *slog.Logger {
-	opts := &slog.HandlerOptions{Level: f.logLevel}
-	if f.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(w, opts))
-	}
-	return slog.New(slog.NewTextHandler(w, opts))
 }
