@@ -80,7 +80,7 @@ The exit code is the command's own, or:
 	r.conn.addFlags(r.cmd)
 	addAcquireFlags(r.cmd, &r.spec.Options, "host:pid")
 	flags := r.cmd.Flags()
-	flags.StringVarP(&r.spec.Line, "command", "c", "", "run this `LINE` with $SHELL, or else /bin/sh")
+	flags.StringVarP(&r.spec.ShellLine, "command", "c", "", "run this `LINE` with $SHELL, or else /bin/sh")
 	ttl := flags.Lookup("ttl")
 	ttl.DefValue = "0" // which help leaves out
 	ttl.Usage += " (default 30s, or with --schedule enough to ride out an outage of 2m, or of the time between ticks if that is shorter)"
@@ -154,13 +154,13 @@ func (r *runLine) check() error {
 			return usageError(fmt.Errorf("--%s needs --health-cmd", flag))
 		}
 	}
-	if err := r.takeLock(); err != nil {
+	if err := r.readLockFlag(); err != nil {
 		return usageError(err)
 	}
 	return nil
 }
 
-func (r *runLine) takeLock() error {
+func (r *runLine) readLockFlag() error {
 	if len(r.locks) == 0 {
 		return nil
 	}

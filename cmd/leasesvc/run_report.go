@@ -80,7 +80,7 @@ func (r *runReport) conclude(end *job.Ending, err error) error {
 func (r *runReport) concludeUnstarted(err error) error {
 	refusal, _ := errors.AsType[*leasesvc.Error](err)
 	if cannot, ok := errors.AsType[*supervise.ExecError](err); ok {
-		if r.line.spec.Line == "" && needsShell(cannot) {
+		if r.line.spec.ShellLine == "" && needsShell(cannot) {
 			err = fmt.Errorf("%w; for builtins, variables and other shell syntax, put the whole line in quotes after -c", err)
 		}
 		return r.exit(cannot.Code(), notStarted(err))

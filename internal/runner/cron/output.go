@@ -10,8 +10,8 @@ import (
 // maxOutputLine is where a longer line of a job's output is broken.
 const maxOutputLine = 16 << 10
 
-// passOutput copies a job's output line by line. It
-// reads on when the writes fail, so that a closed log does not stop the job.
+// passOutput copies a job's output line by line. It reads on when the writes
+// fail, so that a closed log does not stop the job.
 func (c *LauncherConfig) passOutput(to io.Writer, name string, from io.Reader) {
 	reader := bufio.NewReaderSize(from, maxOutputLine)
 	for {

@@ -49,10 +49,10 @@ type Spec struct {
 	// gives up with [ErrDrained], and any other goes on.
 	Drain io.Reader
 
-	// Command is a program and its arguments. Line takes its place, and is run
-	// by the user's shell.
-	Command []string
-	Line    string
+	// Command is a program and its arguments. ShellLine takes its place, and is
+	// run by the user's shell.
+	Command   []string
+	ShellLine string
 
 	Grace      time.Duration // from TERM to KILL
 	MaxRuntime time.Duration // zero for no limit
@@ -111,7 +111,7 @@ func Run(ctx context.Context, client *leasesvc.Client, spec Spec, report Reporte
 	j := &job{Spec: spec, client: client, report: report, stops: make(chan os.Signal, 8)}
 	// Looking first makes a broken host fail loudly, even when it would have lost.
 	if err := j.findPrograms(); err != nil {
-		j.traceUnstartable(ctx, err)
+		j.recordUnstartable(ctx, err)
 		return nil, err
 	}
 	ctx, stop := UntilSignal(ctx) // first, or a signal could be caught and not end the wait
@@ -146,8 +146,8 @@ type program struct {
 }
 
 func (j *job) findPrograms() (err error) {
-	if j.Line != "" {
-		j.command, err = inShell("-c", j.Line)
+	if j.ShellLine != "" {
+		j.command, err = inShell("-c", j.ShellLine)
 	} else {
 		j.command.args = j.Command
 		j.command.path, err = supervise.LookPath(j.Command[0])

@@ -15,8 +15,13 @@ import (
 // warning, so an outage or a slow database must not delay the job for it.
 const lookLimit = time.Second
 
-// scheduled reports whether the run is one of a job that recurs. A triggered one has only its line.
+// scheduled reports whether the run is one of a job that recurs. A triggered one has no schedule,
+// and only the digest of its crontab's line.
 func scheduled(o leasesvc.Options) bool { return o.Schedule != "" || o.Line != "" }
+
+func scheduleOf(o leasesvc.Options) (*schedule.Schedule, error) {
+	return schedule.Parse(o.Schedule, cmp.Or(o.Timezone, o.DefaultTimezone))
+}
 
 // RideOutOutages gives a scheduled run a TTL that outlasts an outage, and renewals
 // that hear of a revoke soon all the same. It leaves any other run alone.
@@ -25,14 +30,14 @@ func (s *Spec) RideOutOutages(now time.Time) {
 	if !scheduled(*o) {
 		return
 	}
-	ticks, _ := schedule.Parse(o.Schedule, cmp.Or(o.Timezone, o.DefaultTimezone)) // nil if there is none
+	ticks, _ := scheduleOf(*o) // nil if there is none
 	o.TTL = max(rules.RunTTL(ticks, cmp.Or(o.Tick, now)), o.ConfirmWithin)
 	o.RenewEvery = rules.RunRenewEvery
 }
 
 // retryLimit cuts the time for retries short, so that they end by the next tick.
 func retryLimit(o leasesvc.Options, now time.Time) time.Duration {
-	ticks, err := schedule.Parse(o.Schedule, cmp.Or(o.Timezone, o.DefaultTimezone))
+	ticks, err := scheduleOf(o)
 	if err != nil { // there is no schedule, or one that the server will refuse
 		return o.RetryFor
 	}
@@ -45,7 +50,7 @@ func retryLimit(o leasesvc.Options, now time.Time) time.Duration {
 // warnAboutSchedule must look before the acquire, which replaces the schedule.
 func (j *job) warnAboutSchedule(ctx context.Context) {
 	o := j.Options
-	ours, err := schedule.Parse(o.Schedule, cmp.Or(o.Timezone, o.DefaultTimezone))
+	ours, err := scheduleOf(o)
 	if err != nil {
 		return
 	}

@@ -22,6 +22,7 @@ var (
 
 // namesASecret judges the name of a variable, a flag or a field.
 func namesASecret(name string) bool {
+	// The cron daemon hands `run` a crontab's variables under this prefix.
 	name = strings.TrimLeft(strings.TrimPrefix(name, "LEASESVC_CRONTAB_"), "-")
 	if slices.Contains(everydayNames, name) {
 		return false

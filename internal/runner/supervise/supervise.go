@@ -1,5 +1,6 @@
 // Package supervise runs a command so that neither it nor any descendant
-// outlives a deadline, whatever happens to the process that started it (G6).
+// outlives a deadline, whatever happens to the process that started it. That is
+// guarantee G6 in docs/reference/guarantees.md.
 //
 // On Linux the command's parent is a guard: a second copy of this program, in a
 // process group of its own. It adopts orphans, takes deadlines over a socket and
