@@ -112,3 +112,16 @@ func TestAMissedTickCanBeRetried(t *testing.T) {
 		w.wantTicks("g/job", "00:01")
 	})
 }
+
+func TestALineWithABadNameCostsNoOtherJobItsRuns(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.until(at("00:00:30"))
+		h := w.start(named("job", "*/5 * * * * old"), 0)
+		w.until(at("00:01:00"))
+		h.write("@weekly leasesvc run 'report ' -- report\n" + named("job", "*/5 * * * * new", "added", "*/5 * * * * added"))
+		w.until(at("00:11:00"))
+		w.wantTicks("g/job", "00:05 00:10")
+		w.wantTicks("g/added", "00:05 00:10")
+		h.wantLogged("cannot report", 0)
+	})
+}

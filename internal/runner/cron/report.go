@@ -10,6 +10,7 @@ import (
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/internal/runner/crontab"
+	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
 
@@ -119,7 +120,10 @@ func (d *daemon) report(ctx context.Context, state rules.HostState, file *cronta
 }
 
 // isReported is false for a line that may be meant for each host: it has no lease, or computes its name.
-func isReported(job *crontab.Job) bool { return job.Kind != crontab.EveryHost && job.Name != "" }
+// It is also false for a call of `run` with a bad name, for which the service would refuse the whole report.
+func isReported(job *crontab.Job) bool {
+	return job.Kind != crontab.EveryHost && text.Name(job.Name) == nil
+}
 
 func (d *daemon) describe(job *crontab.Job) leasesvc.CrontabJob {
 	described := leasesvc.CrontabJob{Name: job.Name, Digest: job.Digest()}
@@ -140,7 +144,7 @@ func (d *daemon) describe(job *crontab.Job) leasesvc.CrontabJob {
 
 // setFault has the next report say why the latest crontab is not in force, or for nil, that it is.
 func (d *daemon) setFault(err error) {
-	var text string
+	var fault string
 	if err != nil {
 		printable := func(r rune) rune {
 			if !unicode.IsPrint(r) || r == unicode.ReplacementChar {
@@ -148,10 +152,10 @@ func (d *daemon) setFault(err error) {
 			}
 			return r
 		}
-		text = "its crontab will not load: " + strings.Map(printable, err.Error())
-		text = strings.ToValidUTF8(text[:min(len(text), rules.MaxFault)], "")
+		fault = "its crontab will not load: " + strings.Map(printable, err.Error())
+		fault = strings.ToValidUTF8(fault[:min(len(fault), rules.MaxFault)], "")
 	}
-	if before := d.fault.Swap(&text); before == nil && text != "" || before != nil && *before != text {
+	if before := d.fault.Swap(&fault); before == nil && fault != "" || before != nil && *before != fault {
 		wake(d.wakeReporter)
 	}
 }
