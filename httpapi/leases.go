@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/leasesvc/leasesvc/internal/values"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
@@ -31,7 +32,7 @@ func (a *api) waitFor(x *exchange, wait time.Duration) (context.Context, time.Du
 			_, err := a.identify(x, false)
 			return err
 		}
-		return a.beginWait(x)
+		return x.beginWait()
 	}), wait
 }
 
@@ -79,11 +80,10 @@ func (a *api) release(x *exchange) error {
 
 func (a *api) revoke(x *exchange) error {
 	in := a.read(x, revokeFields)
-	req := in.revoke(x.name)
+	req := in.revoke(x)
 	if err := in.check(); err != nil {
 		return err
 	}
-	req.Key = x.key.Name
 	return x.replyLease(a.Service.Revoke(x.r.Context(), req))
 }
 
@@ -102,7 +102,7 @@ func (a *api) get(x *exchange) error {
 
 func (a *api) check(x *exchange) error {
 	in := a.read(x, checkFields)
-	epoch, holder := get(in, "epoch", 0, parseEpoch), get(in, "holder", "", parseHolder)
+	epoch, holder := get(in, "epoch", 0, values.Epoch), get(in, "holder", "", parseHolder)
 	if in.has("epoch") == in.has("holder") {
 		in.fail(invalid("epoch", "is required, or else holder, but not both"))
 	}
@@ -117,7 +117,7 @@ func (a *api) check(x *exchange) error {
 
 func (a *api) history(x *exchange) error {
 	in := a.read(x, historyFields)
-	limit := get(in, "limit", defaultLimit, parseLimit)
+	limit := get(in, "limit", defaultLimit, values.Limit)
 	if err := in.check(); err != nil {
 		return err
 	}
@@ -146,9 +146,9 @@ func (a *api) list(x *exchange) error {
 	filter := lease.Filter{
 		Prefixes:  x.key.Within(get(in, "prefix", "", parsePrefix)),
 		State:     get(in, "state", "", parseState),
-		Attention: get(in, "attention", false, parseBool),
+		Attention: get(in, "attention", false, values.Bool),
 		After:     get(in, "after", "", parsePrefix),
-		Limit:     get(in, "limit", defaultLimit, parseLimit),
+		Limit:     get(in, "limit", defaultLimit, values.Limit),
 	}
 	if err := in.check(); err != nil {
 		return err
