@@ -31,6 +31,20 @@ func TestOnceStoresTheLargestValueAndNamesTheSizeOfALargerOne(t *testing.T) {
 	})
 }
 
+func TestDuplicatesThatShareABatchGetTheValue(t *testing.T) {
+	inWorld(t, func(w *world) {
+		must(leasesvc.Once(w.Context(), w.direct, "event", "1", leasesvc.Options{}, returning(7)))
+		client, wire := w.client(distant)
+		duplicate := func() {
+			if got, err := leasesvc.Once(w.Context(), client, "event", "1", leasesvc.Options{}, returning(8)); got != 7 || err != nil {
+				w.Errorf("got %d, %v", got, err)
+			}
+		}
+		w.behindTwo(client, duplicate, duplicate)
+		wire.wantRequests(w, "batch", 1)
+	})
+}
+
 func TestOnceKeepsWhatTheWorkChoseToRecord(t *testing.T) {
 	inWorld(t, func(w *world) {
 		for _, exitCode := range []int{3, 0} {

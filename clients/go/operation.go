@@ -47,19 +47,20 @@ func postEntries(path, member string, entries [][]byte) *request {
 // result is the answer to one entry: a grant, a lease or, if it has a code, a problem.
 type result struct {
 	Grant
-	Status     int    `json:"status"`
-	Code       string `json:"code"`
-	Detail     string `json:"detail"`
-	Field      string `json:"field"`
-	Reason     string `json:"reason"`
-	RetryAfter int    `json:"retry_after"`
-	Current    *Lease `json:"lease"`
+	Status     int     `json:"status"`
+	Code       string  `json:"code"`
+	Detail     string  `json:"detail"`
+	Field      string  `json:"field"`
+	Reason     string  `json:"reason"`
+	RetryAfter int     `json:"retry_after"`
+	Result     *string `json:"result"`
+	Current    *Lease  `json:"lease"`
 }
 
 func (r *result) problem() *Error {
 	return &Error{
 		Status: r.Status, Code: r.Code, Detail: r.Detail, Field: r.Field, Reason: r.Reason,
-		Tick: r.Tick, Checkpoint: r.Checkpoint, Lease: r.Current, retryAfter: retryAfter(r.RetryAfter),
+		Tick: r.Tick, Checkpoint: r.Checkpoint, Result: r.Result, Lease: r.Current, retryAfter: retryAfter(r.RetryAfter),
 	}
 }
 
