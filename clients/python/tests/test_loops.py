@@ -66,6 +66,31 @@ class Loops(Scene):
             self.client.every(self.name, work, schedule=NEVER, on_error=lambda _: None)
         self.assertEqual((raised.exception.code, self.ended()["outcome"]), ("forbidden", "released"))
 
+    def answering_500(self, _):
+        """A job's work. The refusal of the next attend ends the job."""
+        self.answers["attend"] = [problem(403, "forbidden")]
+        return {"statusCode": 500}
+
+    def assert_failed_with_500(self):
+        self.assertEqual(
+            (self.ended()["outcome"], self.ended().get("note")), ("failed", "the work returned the status 500")
+        )
+
+    def test_a_run_that_returns_a_500_has_failed(self):
+        self.trigger()
+        with self.assertRaises(LeaseError):
+            self.client.every(self.name, self.answering_500, schedule=NEVER, on_error=lambda _: None)
+        self.assert_failed_with_500()
+
+    def test_an_async_run_that_returns_a_500_has_failed(self):
+        async def work(term):
+            return self.answering_500(term)
+
+        self.trigger()
+        with self.assertLogs("leasesvc"), self.assertRaises(LeaseError):
+            asyncio.run(self.client.every_async(self.name, work, schedule=NEVER, on_error=lambda _: None))
+        self.assert_failed_with_500()
+
     def test_a_replica_stands_by_for_the_next_attempt(self):
         tick = "2026-01-02T03:00:00Z"
         rival, ran = self.client.acquire(self.name, tick=tick, attempts=2), []

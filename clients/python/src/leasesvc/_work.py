@@ -89,15 +89,15 @@ class Canceller:
 
 
 def on_this_loop(work: Callable[["Term"], Awaitable[object]]) -> Callable[["Term"], object]:
-    """Returns plain work for the client's threads, which runs the async work as a task and waits for it."""
+    """Returns plain work for the client's threads, which runs the async work as a task and returns its value."""
     check_work(work, is_async=True)
     loop = asyncio.get_running_loop()
 
-    async def run(term: "Term") -> None:
+    async def run(term: "Term") -> object:
         Canceller(term._keeper)
         term.check()
         try:
-            await awaited(work(term))
+            return await awaited(work(term))
         except asyncio.CancelledError:
             term.check()
             raise
