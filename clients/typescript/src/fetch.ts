@@ -2,7 +2,7 @@
 
 import { randomID } from "./platform.js";
 
-export interface Sending {
+interface Sending {
   method?: string;
   body?: string;
   headers?: Record<string, string>;
@@ -35,4 +35,12 @@ function noStore(url: string): RequestInit {
 /** Next.js throws from an uncached fetch to learn that a route cannot run at build time. It must get that error back. */
 export function isFromNext(error: unknown): boolean {
   return error instanceof Error && "digest" in error;
+}
+
+/** Why a fetch failed, such as an unknown certificate. Node keeps that in the error's cause, and Deno in its text. */
+export function reasonOf(failure: unknown): string {
+  const { cause = failure } = (failure ?? {}) as Partial<Error>;
+  const { message, code } = (cause ?? {}) as { message?: string; code?: string };
+  // For a host with several addresses, Node gives only a code.
+  return String(message || code || cause).trim();
 }

@@ -2,7 +2,7 @@
 
 import { type Build, Call, type CallOptions } from "./call.js";
 import { invalid, type LeaseError, unavailable } from "./errors.js";
-import { fetchFresh, isFromNext } from "./fetch.js";
+import { fetchFresh, isFromNext, reasonOf } from "./fetch.js";
 import { Server } from "./server.js";
 import { cleanKey, cleanURL, fromEnvironment } from "./settings.js";
 import * as time from "./time.js";
@@ -49,7 +49,7 @@ export class Transport {
     else this.#key = apiKey;
   }
 
-  async call<T>(build: Build<T>, options: CallOptions<T> = {}): Promise<Answer<T>> {
+  async call<T>(build: Build<T>, options: CallOptions<T>): Promise<Answer<T>> {
     // This waits for the first call, since a build may load the module that makes the client.
     const settings = this.servers.length === 0 && (await fromEnvironment());
     if (settings && this.servers.length === 0) this.#configure(settings);
@@ -100,9 +100,7 @@ export class Transport {
       text = await response.text();
     } catch (cause) {
       if (isFromNext(cause)) throw cause;
-      // Node says only "fetch failed", and keeps the reason, such as an unknown certificate, in that error's cause.
-      const reason = cause instanceof Error && cause.cause instanceof Error ? ` (${cause.cause.message})` : "";
-      const failure = open.signal.aborted ? "did not answer in time" : `could not be reached${reason}`;
+      const failure = open.signal.aborted ? "did not answer in time" : `could not be reached (${reasonOf(cause)})`;
       throw unavailable(request.name, `${url} ${failure}`, cause);
     } finally {
       open.abort();

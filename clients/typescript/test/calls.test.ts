@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
 import { format, inspect } from "node:util";
 import { Client, HeldError, LostError } from "leasesvc";
 import { aborted, afterReplay, never, problem, scene, url } from "./support.js";
@@ -197,4 +199,30 @@ scene("a console does not show a grant's secret, and a copy keeps it", async ({ 
     inspect([grant, others, client], { depth: 9, showHidden: true }) + format("%s %o %O", grant, grant, grant);
   assert.ok(secret.length >= 16 && shown.includes(name) && !shown.includes(secret), shown);
   assert.deepEqual([{ ...grant }.secret, JSON.parse(JSON.stringify(grant)).secret], [secret, secret]);
+});
+
+scene("an error names the cause when TLS fails", async ({ name }) => {
+  const handshakeFailure = Uint8Array.of(21, 3, 3, 0, 2, 2, 40); // a fatal alert, which needs no certificate
+  const server = createServer((socket) =>
+    socket.on("error", () => {}).once("data", () => socket.end(handshakeFailure)),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  try {
+    const client = new Client({
+      urls: [`https://127.0.0.1:${(server.address() as AddressInfo).port}`],
+      retryFor: "0s",
+    });
+    const message = /could not be reached \(.*handshake ?failure.*\)$/i;
+    await assert.rejects(client.get(name), { name: "UnavailableError", message });
+  } finally {
+    await once(server.close(), "close");
+  }
+});
+
+scene("an error names the code of a cause that has no text", async ({ name, intercept }) => {
+  // This is how Node 20 fails when a host has two addresses, as localhost does.
+  const cause = Object.assign(new AggregateError([]), { code: "ECONNREFUSED" });
+  intercept("acquire", () => Promise.reject(new TypeError("fetch failed", { cause })));
+  const client = new Client({ urls: [url], retryFor: "0s" });
+  await assert.rejects(client.acquire(name), { message: /could not be reached \(ECONNREFUSED\)$/ });
 });
