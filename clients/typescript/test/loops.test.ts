@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { setTimeout as pause } from "node:timers/promises";
+import { format } from "node:util";
 import { aborted, never, problem, scene, type Scene } from "./support.js";
 
 const schedule = "0 0 29 2 *";
@@ -112,4 +113,21 @@ scene("a slot's work does not run beside its earlier self", async ({ client, nam
   caller.abort(new RangeError());
   await assert.rejects(member, RangeError);
   assert.equal(runs, 1);
+});
+
+scene("a routine loss is logged as one line, with no stack", async ({ client, name }) => {
+  const [realWarn, logged] = [console.warn, [] as string[]];
+  console.warn = (...parts: unknown[]) => void logged.push(format(...parts));
+  let terms = 0;
+  try {
+    await client.campaign(name, {}, async (term) => {
+      if (++terms > 1) return;
+      await client.revoke(name, { epoch: term.epoch });
+      await term.publish("too late");
+    });
+  } finally {
+    console.warn = realWarn;
+  }
+  assert.equal(logged.length, 1);
+  assert.match(logged[0], /^leasesvc: lease ".*revoked.*$/);
 });
