@@ -1,11 +1,12 @@
 // Package leasesvc is the Go client of leasesvc: leader election, locks and
 // once-per-tick jobs over HTTP. It needs only the standard library.
 //
-// [Client.Do] runs work once under a lease. [Client.Campaign] waits to lead,
-// and stands again after a loss. [Client.Observe] follows whoever leads.
+// [Client.Do] runs work under a lease. [Once] does a thing once, and gives every
+// caller its value. [Client.Campaign] waits to lead, and stands again after a
+// loss. [Client.Observe] follows whoever leads.
 // [Client.Every] runs a scheduled job on one replica, and [Client.Share] divides
 // shards among replicas.
-// Beneath them is one plain method for each route of the API.
+// Beneath them is a plain method for most routes of the API.
 //
 // # What is not promised
 //

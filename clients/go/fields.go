@@ -60,11 +60,11 @@ func (f fields) form() string {
 	return values.Encode()
 }
 
-// maxEntryText is more than the fields of any valid operation add up to.
+// maxEntryText keeps one entry from taking a batch over the server's limit.
 const maxEntryText = 16 << 10
 
 // entry encodes an operation for /batch. It is nil for input that JSON would alter,
-// or that might cost the whole batch its answer. The server refuses that anyway.
+// or that might cost the whole batch its answer. Such a call goes alone.
 func (f fields) entry(op, name string) []byte {
 	entry := append(make([]byte, 0, 160), `{"op":"`...)
 	entry, size := appendMember(append(append(entry, op...), '"'), field{"name", name}), 0

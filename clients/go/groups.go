@@ -95,12 +95,5 @@ func (c *Client) Report(ctx context.Context, name string, r HostReport) (group G
 func groupPath(name string) string { return "/groups/" + url.PathEscape(name) }
 
 func intoGroup(out *Group) func(*reply) bool {
-	decode := into(out, func(g *Group) bool { return g.Hosts != nil })
-	return func(r *reply) bool {
-		if !decode(r) {
-			return false
-		}
-		out.Clock = r.clock()
-		return true
-	}
+	return withClock(&out.Clock, into(out, func(g *Group) bool { return g.Hosts != nil }))
 }

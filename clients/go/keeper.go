@@ -43,7 +43,7 @@ type round struct {
 	sent     instant
 }
 
-func (b *round) sentTo(e *endpoint) bool { return b != nil && b.endpoint.index == e.index }
+func (r *round) sentTo(e *endpoint) bool { return r != nil && r.endpoint.index == e.index }
 
 func (k *keeper) add(t *Term) {
 	k.mu.Lock()
@@ -121,8 +121,8 @@ func (k *keeper) loop(ctx context.Context, wakeUp <-chan struct{}, planned insta
 		timer.Reset(min(time.Until(k.terms[0].wake), clockCheck))
 		k.mu.Unlock()
 
-		for _, b := range rounds {
-			go k.renew(ctx, b)
+		for _, r := range rounds {
+			go k.renew(ctx, r)
 		}
 		select {
 		case <-ctx.Done():
@@ -170,12 +170,12 @@ func (k *keeper) gather(now instant) (rounds []*round) {
 		t.early = t.due
 		if !t.over {
 			g := groupOf(t, e)
-			b := withRoom[g]
-			if b == nil {
-				b = &round{endpoint: e, sent: now}
-				rounds, withRoom[g] = append(rounds, b), b
+			r := withRoom[g]
+			if r == nil {
+				r = &round{endpoint: e, sent: now}
+				rounds, withRoom[g] = append(rounds, r), r
 			}
-			if b.terms, t.pending = append(b.terms, t), b; len(b.terms) == maxRenewals {
+			if r.terms, t.pending = append(r.terms, t), r; len(r.terms) == maxRenewals {
 				delete(withRoom, g)
 			}
 		}

@@ -8,18 +8,18 @@ import (
 )
 
 // renew makes one try at renewing a round's terms.
-func (k *keeper) renew(ctx context.Context, b *round) {
-	c, e := k.client, b.endpoint
-	renewals := make([]Renewal, len(b.terms))
+func (k *keeper) renew(ctx context.Context, r *round) {
+	c, e := k.client, r.endpoint
+	renewals := make([]Renewal, len(r.terms))
 	var longestTTL time.Duration
-	for i, t := range b.terms {
+	for i, t := range r.terms {
 		renewals[i], longestTTL = t.renewal(), max(longestTTL, t.ttl)
 	}
 	try := func(req *request) error {
 		// An answer that takes longer than the TTL is of no use.
 		answer, err := c.exchange(ctx, e, req, min(longestTTL, answerLimit), func() {
 			silence := c.interpret(e, req, nil, errSilent)
-			k.takeResults(b, slices.Repeat([]RenewalResult{{Err: silence}}, len(b.terms)))
+			k.takeResults(r, slices.Repeat([]RenewalResult{{Err: silence}}, len(r.terms)))
 		})
 		if ctx.Err() != nil {
 			return ctx.Err() // no term is left, and the server is not to blame
@@ -36,22 +36,22 @@ func (k *keeper) renew(ctx context.Context, b *round) {
 			}
 		}
 	}
-	k.takeResults(b, results)
+	k.takeResults(r, results)
 }
 
 // takeResults takes in a round's results, and plans the retries of those that failed.
-func (k *keeper) takeResults(b *round, results []RenewalResult) {
+func (k *keeper) takeResults(r *round, results []RenewalResult) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	now := k.client.now()
 	var pause time.Duration // shared, so that the retries are gathered too
-	for i, t := range b.terms {
+	for i, t := range r.terms {
 		err := results[i].Err
 		switch {
 		case t.ended:
 		case err == nil || errors.Is(err, ErrLost):
-			k.takeAnswer(t, b.endpoint, b.sent, now, err)
-		case t.pending == b, errors.Is(err, errSilent) && t.pending.sentTo(b.endpoint):
+			k.takeAnswer(t, r.endpoint, r.sent, now, err)
+		case t.pending == r, errors.Is(err, errSilent) && t.pending.sentTo(r.endpoint):
 			t.renewalFailed(err)
 			t.failures++
 			if pause == 0 {

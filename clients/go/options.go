@@ -99,8 +99,8 @@ type Options struct {
 
 	// OnError hears of the errors that a call goes on after, instead of returning
 	// them. It should return quickly. It runs on the caller's goroutine, or in
-	// Share on several, one at a time. If it is nil, Campaign, Every and Share log
-	// warnings with the default slog logger.
+	// Share on several, one at a time. If it is nil, Once, Campaign, Every and Share
+	// log warnings with the default slog logger.
 	OnError func(error)
 }
 

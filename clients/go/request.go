@@ -50,12 +50,6 @@ type reply struct {
 	keyErr error
 }
 
-// clock is the database's, or zero if the reply does not have it.
-func (r *reply) clock() time.Time {
-	clock, _ := time.Parse(time.RFC3339, r.header.Get("Lease-Clock"))
-	return clock
-}
-
 func (r *reply) mediaType() string {
 	kind, _, _ := mime.ParseMediaType(r.header.Get("Content-Type"))
 	return kind
@@ -71,6 +65,17 @@ func into[T any](out *T, check func(*T) bool) func(*reply) bool {
 			return false
 		}
 		*out = decoded
+		return true
+	}
+}
+
+// withClock also stores the database's clock, or zero if the reply does not have it.
+func withClock(out *time.Time, accept func(*reply) bool) func(*reply) bool {
+	return func(r *reply) bool {
+		if !accept(r) {
+			return false
+		}
+		*out, _ = time.Parse(time.RFC3339, r.header.Get("Lease-Clock"))
 		return true
 	}
 }

@@ -208,13 +208,7 @@ func (c *Client) List(ctx context.Context, options ListOptions) (page Page, err 
 		flag("attention", options.Attention).
 		number("limit", int64(options.Limit)).
 		text("after", options.After)
-	decode := into(&page, func(p *Page) bool { return p.Leases != nil })
-	err = c.retrier().call(ctx, get("/leases", f, func(r *reply) bool {
-		if !decode(r) {
-			return false
-		}
-		page.Clock = r.clock()
-		return true
-	}))
+	accept := withClock(&page.Clock, into(&page, func(p *Page) bool { return p.Leases != nil }))
+	err = c.retrier().call(ctx, get("/leases", f, accept))
 	return page, err
 }

@@ -147,20 +147,20 @@ func (m *member) ask(ctx context.Context) (got advice, err error) {
 		return advice{AskAgainMillis: shareLookEvery.Milliseconds()}, nil
 	}
 	var holding []string
-	resting := 0
+	idle := 0
 	m.mu.Lock()
 	for _, w := range m.workers {
 		if w.isHolding() {
 			holding = append(holding, strconv.Itoa(w.term.Slot()))
-		} else if w.state == working || w.state == rests {
-			resting++
+		} else if w.state == working || w.state == resting {
+			idle++
 		}
 	}
 	m.mu.Unlock()
 	f := fields{{"member", strconv.Itoa(own.Slot())}}.
 		number("slots", int64(m.options.Slots)).
 		text("holding", strings.Join(holding, ",")).
-		number("resting", int64(resting))
+		number("resting", int64(idle))
 	accept := into(&got, func(a *advice) bool { return a.AskAgainMillis > 0 })
 	err = m.client.retrier().callOn(ctx, m.name, post(leasePath(m.name)+"/share", f, accept))
 	return got, err

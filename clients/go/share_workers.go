@@ -27,9 +27,9 @@ type workerState int
 const (
 	waiting workerState = iota
 	working
-	// rests follows work that returned by itself. It counts towards the share, so
+	// resting follows work that returned by itself. It counts towards the share, so
 	// that the member does not ask again at once.
-	rests
+	resting
 	// leaving is a worker that has been told to go, and counts no longer.
 	leaving
 )
@@ -134,7 +134,8 @@ func (m *member) begin(w *worker, term *Term) bool {
 func (m *member) rest(w *worker, slot int, lasted time.Duration) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if w.state = rests; lasted >= longestRest {
+	w.state = resting
+	if lasted >= longestRest {
 		delete(m.rests, slot)
 	}
 	m.rests[slot] = min(max(2*m.rests[slot], shortestRest), longestRest)

@@ -90,7 +90,7 @@ func (a *acquisition) start(ctx context.Context) (*Term, error) {
 // spent long in the queue or on the way, since none of that time can be counted on.
 //
 // A try that is left open would hold up the first renewal under the work, so that calls
-// for one more. If even the patient pace leaves one, the work starts all the same.
+// for one more. If even queuedPace leaves one, the work starts all the same.
 func (a *acquisition) renewBeforeWork(ctx context.Context, t *Term) error {
 	r, oldest, mayLeave := a.retrier, renewAt(t.pacedTTL), 0
 	defer func() { r.pace, r.home = callPace(t.ttl), nil }()
