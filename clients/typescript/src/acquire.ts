@@ -181,7 +181,7 @@ export class Acquisition {
     let oldest = ttlMs * time.RENEW_AT;
     let pace: time.Pace | undefined;
     // A try that is left open would hold up the first renewal under the work, so that calls for one more.
-    // If even the patient pace leaves one, the work starts all the same.
+    // If even `queuedPace` leaves one, the work starts all the same.
     const crowded = () => answer.leftOpen > (pace ? 1 : 0);
     for (let tries = 0; answer.reply.unconfirmed || answer.sent.age() > oldest || crowded(); tries++) {
       if (tries === START_RENEWALS) throw unavailable(name, `replies take too long for a TTL of ${ttlMs}ms`);

@@ -1,6 +1,6 @@
 // Standing for a lease again after each loss.
 
-import { mayPass, orWarn, report } from "./errors.js";
+import { mayMend, orWarn, report } from "./errors.js";
 import { Holding } from "./holding.js";
 import * as time from "./time.js";
 import type { Transport } from "./transport.js";
@@ -16,7 +16,7 @@ export async function campaign<T>(transport: Transport, name: string, options: C
       setbacks = 1;
       return await holding.run(work, { leader: !options.once }); // with `once`, stepping down must not count as done
     } catch (error) {
-      if (!(holding ? holding.loss : mayPass(error)) || signal?.aborted) throw error;
+      if (!(holding ? holding.loss : mayMend(error)) || signal?.aborted) throw error;
       report(onError, error);
     }
     await time.sleep(time.backoff(setbacks), signal);

@@ -94,12 +94,12 @@ export function unavailable(name: string | undefined, detail: string, cause?: un
 }
 
 /** Reports whether waiting may mend a failure to get the lease. */
-export function mayPass(error: unknown): boolean {
+export function mayMend(error: unknown): boolean {
   if (error instanceof LostError || error instanceof UnavailableError) return true;
   return error instanceof LeaseError && error.status === 429;
 }
 
-/** Once a call has had an answer, a badly set proxy may be only one of many. */
+/** Reports whether the request reached no route. After an earlier answer, that may be the fault of just one proxy. */
 export function isMisrouted(error: unknown): boolean {
   return error instanceof LeaseError && error.code === "unsupported";
 }

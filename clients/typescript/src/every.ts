@@ -1,7 +1,7 @@
 // Running a job at each tick. The server says what is due, and when to ask again.
 
 import { Acquisition } from "./acquire.js";
-import { HeldError, invalid, isMisrouted, LeaseError, mayPass, orWarn, report, TickTakenError } from "./errors.js";
+import { HeldError, invalid, isMisrouted, LeaseError, mayMend, orWarn, report, TickTakenError } from "./errors.js";
 import { Holding } from "./holding.js";
 import * as time from "./time.js";
 import type { Transport } from "./transport.js";
@@ -65,7 +65,7 @@ export async function every(
       else pause = askAgainInMs;
     } catch (error) {
       signal?.throwIfAborted();
-      if (mayPass(error) || (own && isMisrouted(error))) report(onError, error);
+      if (mayMend(error) || (own && isMisrouted(error))) report(onError, error);
       else if (!(error instanceof HeldError || error instanceof TickTakenError)) throw error;
     }
     await time.sleep(pause, signal);

@@ -8,7 +8,7 @@ import type { Transport } from "./transport.js";
 import type { ShareOptions, Term, Work } from "./types.js";
 import * as wire from "./wire.js";
 
-/** The server's limit, which so bounds the members too. */
+/** The server's limit, which bounds the members too. */
 const MAX_SLOTS = 256;
 
 interface Advice {

@@ -52,7 +52,7 @@ export interface LeaseOptions extends Abortable {
   confirmWithin?: Duration;
   /** Replaces the client's `retryFor` while the lease is asked for. */
   retryFor?: Duration;
-  /** Hears of the faults that are retried, and of each loss in a campaign. */
+  /** Hears of the errors that a call goes on after. */
   onError?: (error: unknown) => void;
 }
 
@@ -117,7 +117,10 @@ export interface Result extends Outcome {
 export interface Term {
   /** The term's number and its fencing token. It can exceed 32 bits, and never 53. */
   readonly epoch: number;
-  /** Aborts when the lease is lost, when the caller's signal does, and when the work has returned anything but a stream or a `Response`. */
+  /**
+   * Aborts when the lease is lost, when the caller's signal does, and when the work has returned anything but a stream
+   * or a `Response`.
+   */
   readonly signal: AbortSignal;
   /** The lease as it was granted, with its `tick`, `attempt` and `previous` term. */
   readonly lease: Lease;

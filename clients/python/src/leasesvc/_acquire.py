@@ -178,7 +178,7 @@ class Acquisition:
         renewal = wire.renewal(answer.reply["name"], secret, {"epoch": answer.reply["epoch"]})
         tries, oldest, pace = 0, ttl * timing.RENEW_AT, None
         # A try that is left open would hold up the first renewal under the work, so that calls for one more.
-        # If even the patient pace leaves one, the work starts all the same.
+        # If even `queued_pace` leaves one, the work starts all the same.
         while answer.reply.get("unconfirmed") or answer.sent.age() > oldest or answer.left_open > (1 if pace else 0):
             if tries == _START_RENEWALS:
                 raise unavailable(self._name, f"replies take too long for a TTL of {ttl:g} s")

@@ -43,7 +43,8 @@ class Job:
             late = max(timing.seconds("catch_up", catch_up), timing.seconds("wait", options.get("wait") or 0))
             self._declaration["catch_up"] = min(max(late, timing.ALWAYS_IN_TIME), timing.LONGEST_CATCH_UP)
         self._drain = timing.seconds("drain", drain)
-        self._schedule = self._followed = None  # ours as the server writes it, and the lease's
+        self._schedule: str | None = None  # ours, as the server writes it
+        self._followed: str | None = None  # the lease's
 
     def run(self, stop: Stop) -> None:
         while True:

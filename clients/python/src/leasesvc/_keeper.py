@@ -43,7 +43,7 @@ class Keeper:
         self.chosen: dict[str, object] = {}  # fields of the release
         self.result: str | None = None  # the work's value, which the server takes even after an expiry
         self.settled = False  # if the work returns, nothing that becomes of the lease is an error
-        self.committed = False  # a fenced transaction has
+        self.committed = False  # the work has committed a fenced transaction
         self.offered: str | None = None  # the latest checkpoint that the work has tried to save
         self.succeeded = False  # the work has said that it is complete
         self._latest: dict[str, str] = {}  # of the checkpoint and the value, as the work has given them

@@ -45,7 +45,7 @@ class Term:
         self.checkpoint: str | None = self.lease.get("checkpoint")
         """The checkpoint that came with the grant, or the one that was last saved."""
         self.lost: threading.Event = _Lost(keeper)
-        """Is set when the work must stop, or has ended. `term.lost.wait(5)` is a sleep that either cuts short."""
+        """Is set when the work must stop, or has ended. `term.lost.wait(5)` sleeps for 5 s, or until then."""
 
     def __repr__(self) -> str:
         return f"<Term {self.lease['name']!r} epoch {self.epoch}>"
