@@ -17,10 +17,10 @@ groups:
         expr: max by (lease) (max_over_time(leasesvc_lease_overdue{job="leasesvc"}[5m])) == 1
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.lease }} has a tick with no success, and nothing is running"
+          summary: "{{ $labels.lease }} has missed a tick, or a run is in the way of one"
 
-      # A job that hangs is running, so it is not overdue. This suits daily jobs:
-      # change "daily/.*" to match the names of yours.
+      # A job that is paused is not overdue, however long ago it last succeeded.
+      # This suits daily jobs: change "daily/.*" to match the names of yours.
       - alert: LeaseWithoutRecentSuccess
         expr: time() - (max by (lease) (leasesvc_lease_last_success_timestamp_seconds{job="leasesvc", lease=~"daily/.*"}) > 0) > 26 * 3600
         labels: {severity: warning}

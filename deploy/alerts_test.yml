@@ -11,7 +11,7 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {lease: x, severity: critical}
-            exp_annotations: {summary: "x has a tick with no success, and nothing is running"}
+            exp_annotations: {summary: "x has missed a tick, or a run is in the way of one"}
 
   - interval: 1m
     input_series:

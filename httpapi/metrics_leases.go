@@ -25,7 +25,7 @@ func newLeaseGauges(scrape *prometheus.Registry) leaseGauges {
 		return promauto.With(scrape).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"lease"}, more...))
 	}
 	return leaseGauges{
-		overdue:  gauge("leasesvc_lease_overdue", "1 if a scheduled lease has missed a tick and nothing runs."),
+		overdue:  gauge("leasesvc_lease_overdue", "1 if a scheduled lease has missed a tick, or a run is in the way of one."),
 		success:  gauge("leasesvc_lease_last_success_timestamp_seconds", "When a scheduled lease last succeeded; 0 for never."),
 		exitCode: gauge("leasesvc_lease_last_exit_code", "The exit code of a job's last run; -1 if it gave none, as when its host died."),
 		duration: gauge("leasesvc_lease_last_duration_seconds", "How long a job's last run held the lease."),

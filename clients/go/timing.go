@@ -69,7 +69,7 @@ func (p pace) gap(unanswered int) time.Duration {
 const (
 	// longestBatchWait is the most that a call waits for slow requests ahead of it.
 	longestBatchWait = 10 * time.Millisecond
-	// noBatchMemory is how long calls go alone to a server that had no /batch.
+	// noBatchMemory is how long calls go alone after a proxy has refused /batch.
 	noBatchMemory = time.Minute
 )
 

@@ -96,6 +96,8 @@ func whyTaken(refusal *leasesvc.Error) string {
 	switch lease := refusal.Lease; {
 	case refusal.Reason == "paused" && lease != nil && lease.Paused != nil:
 		return tick + " is not run, because the lease is paused " + pauseOf(lease.Paused)
+	case refusal.Reason == "outdated":
+		return tick + " is not run, because the group's current crontab lacks this line"
 	case datedInFuture(refusal):
 		return tick + " is refused, because the last one is dated in the future: the database's clock was wrong, and the job will not run until 'leasesvc recover' clears that"
 	}

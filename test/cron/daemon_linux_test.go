@@ -75,6 +75,7 @@ func TestTheKeyStaysWithTheDaemonAndTheCrontabsVariablesWithTheJob(t *testing.T)
 LEASESVC_CA_FILE=/nonexistent
 TZ=Not/AZone
 LEASE_NAME=forged
+LEASE_CHECKPOINT=forged
 # lease: leased
 SCHEDULE `+look+`leased
 @reboot `+look+"unleased\n")
@@ -85,7 +86,7 @@ SCHEDULE `+look+`leased
 		wantAll(t, s.read(name), "LEASESVC_URL=no-address\n", "TZ=Not/AZone\n", "FROM_CONTAINER=yes\n", "SHELL=/bin/sh\n")
 		wantNone(t, s.read(name), s.key, "hunter2", "LEASESVC_CRONTAB")
 	}
-	wantAll(t, s.read("leased"), "LEASE_NAME=g/leased\n", "LEASE_EPOCH=1\n", "LEASE_TICK="+near.tick.Format(time.RFC3339), "leasesvc\x00run\x00g/leased")
+	wantAll(t, s.read("leased"), "LEASE_NAME=g/leased\n", "LEASE_CHECKPOINT=\n", "LEASE_EPOCH=1\n", "LEASE_TICK="+near.tick.Format(time.RFC3339), "leasesvc\x00run\x00g/leased")
 	wantAll(t, daemon.log(), "LEASESVC_ variables do not apply")
 	wantNone(t, daemon.log(), s.key)
 }

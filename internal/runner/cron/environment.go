@@ -39,7 +39,9 @@ func isCredential(name, value string) bool {
 }
 
 // termVariables are set by `run`, and no crontab overrides them.
-var termVariables = []string{"LEASE_NAME", "LEASE_EPOCH", "LEASE_TICK", "LEASE_ATTEMPT", "LEASE_PREVIOUS", "LEASE_SLOT"}
+var termVariables = []string{
+	"LEASE_NAME", "LEASE_EPOCH", "LEASE_TICK", "LEASE_ATTEMPT", "LEASE_PREVIOUS", "LEASE_SLOT", "LEASE_CHECKPOINT", "LEASE_CHECKPOINT_FILE",
+}
 
 // jobEnvironment is the daemon's environment without its secrets, then what cron
 // sets, then the crontab's variables. A container is configured through its

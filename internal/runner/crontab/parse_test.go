@@ -261,6 +261,7 @@ func TestWarnings(t *testing.T) {
 		"0 0 */2 * fri job":                                               "both",
 		"@daily job; fi":                                                  "may not understand",
 		"@daily leasesvc run x -- job":                                    "each host may run",
+		"@daily leasesvc run 'x ' --schedule @daily -- job":               "refuse its name",
 		"@daily leasesvc run x --schedule @daily -- a >> log":             ">> is outside",
 		"# lease: y\n@daily leasesvc run g/x --schedule @daily -c a":      "wrapped already",
 

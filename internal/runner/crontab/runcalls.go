@@ -1,6 +1,7 @@
 package crontab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
+	"github.com/leasesvc/leasesvc/internal/text"
 )
 
 // runWords returns the words after `leasesvc run`, if that is what the call is.
@@ -46,8 +48,11 @@ func (p *parser) checkRunCalls(job *Job, command script) error {
 		case len(run.Args) == 0 || !run.Given("command") && (len(run.Args) == 1 || !slices.Contains(words, "--")):
 			return errors.New("leasesvc run needs a name, and then -c and a shell line, or -- and a command")
 		}
-		if job.Name == "" && !IsComputed(run.Args[0]) {
-			job.Name = run.Args[0]
+		if name := run.Args[0]; !IsComputed(name) {
+			job.Name = cmp.Or(job.Name, name)
+			if err := text.Name(name); err != nil {
+				p.warn("leasesvc run will refuse its name, which %v", err)
+			}
 		}
 		if err := p.checkRunSchedule(job, run); err != nil {
 			return err
