@@ -3,12 +3,10 @@ package leasesvc_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -117,53 +115,4 @@ func TestRenewAllSplitsByTheBodyLimitAndKeepsTheOrder(t *testing.T) {
 			w.Errorf("took %d requests, want 2", n)
 		}
 	})
-}
-
-// grantAll grants whatever it is asked, so that a benchmark measures the client.
-type grantAll struct{ calls, renewals atomic.Int64 }
-
-func (g *grantAll) RoundTrip(r *http.Request) (*http.Response, error) {
-	grant := func(name, secret string) string {
-		return fmt.Sprintf(`{"name":%q,"state":"held","epoch":1,"ttl_ms":30000,"secret":%q}`, name, secret)
-	}
-	if r.URL.Path != "/renewals" {
-		if strings.HasSuffix(r.URL.Path, "/renew") {
-			g.calls.Add(1)
-			g.renewals.Add(1)
-		}
-		return canned(http.StatusOK, "application/json", grant(strings.Split(r.URL.Path, "/")[2], r.FormValue("secret"))).response, nil
-	}
-	var asked struct {
-		Renewals []struct{ Name, Secret string }
-	}
-	if err := json.NewDecoder(r.Body).Decode(&asked); err != nil {
-		return nil, err
-	}
-	var results []string
-	for _, renewal := range asked.Renewals {
-		results = append(results, grant(renewal.Name, renewal.Secret))
-	}
-	g.calls.Add(1)
-	g.renewals.Add(int64(len(results)))
-	return canned(http.StatusOK, "application/json", `{"results":[`+strings.Join(results, ",")+`]}`).response, nil
-}
-
-// Each round holds 100,000 terms, begun evenly over five seconds, for fifteen more.
-func BenchmarkHolding100000Terms(b *testing.B) {
-	const terms = 100_000
-	server := &grantAll{}
-	client := must(leasesvc.New(leasesvc.Config{URLs: []string{"http://" + hostA}, Transport: server}))
-	for b.Loop() {
-		var holders sync.WaitGroup
-		for i := range terms {
-			holders.Go(func() {
-				time.Sleep(time.Duration(i) * 5 * time.Second / terms)
-				if err := client.Do(b.Context(), fmt.Sprint("job-", i), leasesvc.Options{Holder: "bench"}, lasting(15*time.Second)); err != nil {
-					b.Error(err)
-				}
-			})
-		}
-		holders.Wait()
-	}
-	b.ReportMetric(float64(server.renewals.Load())/float64(server.calls.Load()), "renewals/call")
 }
