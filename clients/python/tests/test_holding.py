@@ -165,6 +165,30 @@ class Plain(Scene):
                 signal.raise_signal(signal.SIGTERM)
             self.assertEqual(self.ended()["outcome"], "failed")
 
+    def test_a_signal_that_another_thread_takes_still_ends_a_wait(self):
+        """A thread that starts another can take the process's signal. Python then does not wake the main thread."""
+        main, handled, in_time = threading.get_ident(), threading.Event(), []
+
+        def handler(*_):
+            handled.set()
+            raise KeyboardInterrupt
+
+        def take_signal(_):
+            self.spin_until(lambda: sys._current_frames()[main].f_code is threading.Condition.wait.__code__)
+            signal.raise_signal(signal.SIGTERM)
+            in_time.append(handled.wait(20))
+            if not handled.is_set():
+                signal.pthread_kill(main, signal.SIGTERM)
+
+        self.addCleanup(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, handler))
+        self.assertRaises(KeyboardInterrupt, self.client.share, self.name, 1, take_signal)
+        handled.clear()
+        with self.assertRaises(KeyboardInterrupt), self.lease() as term:
+            (taker := threading.Timer(0.1, take_signal, [term])).start()
+            term.lost.wait()
+        taker.join()
+        self.assertEqual(in_time, [True, True])
+
     def test_a_number_is_saved_as_text_and_another_type_is_refused_as_such(self):
         with self.lease() as term:
             term.save(41)

@@ -8,12 +8,31 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+_SIGNAL_CHECK = 0.25
+
+
+class WakefulEvent(threading.Event):
+    """An event that the main thread can wait for without missing a signal.
+
+    A thread that starts another may take a signal that was sent to the process. Python then runs the handler
+    only when the main thread next wakes.
+    """
+
+    def wait(self, timeout: float | None = None) -> bool:
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        while (left := end - time.monotonic()) > _SIGNAL_CHECK:
+            if super().wait(_SIGNAL_CHECK):
+                return True
+        return super().wait(max(left, 0))
 
 
 class Stopped(BaseException):
@@ -69,6 +88,7 @@ class Task(Generic[T]):
         self.stop = Stop()
         self.ended: Future[None] = Future()
         self.ended.set_running_or_notify_cancel()
+        self._over = WakefulEvent()
         self._outcome: Future[T] = Future()
         context = contextvars.copy_context()
         self._thread = threading.Thread(target=context.run, args=(self._run, function), name="leasesvc", daemon=True)
@@ -101,6 +121,7 @@ class Task(Generic[T]):
             self._outcome.set_exception(error)
         finally:
             self.ended.set_result(None)
+            self._over.set()
 
     def cancel(self) -> None:
         """Stops the task, and waits until it has cleaned up."""
@@ -110,7 +131,7 @@ class Task(Generic[T]):
     def result(self) -> T:
         """Waits for the end. An interruption stops the task, and goes on once that has cleaned up."""
         try:
-            self.ended.result()
+            self._over.wait()
         finally:
             self.cancel()
         return self._outcome.result()

@@ -8,14 +8,14 @@ from . import _timing as timing
 from . import _wire as wire
 from ._fence import Fence
 from ._keeper import Keeper
-from ._task import Task
+from ._task import Task, WakefulEvent
 from ._types import Lease
 from ._work import run_plainly
 
 T = TypeVar("T")
 
 
-class _Lost(threading.Event):
+class _Lost(WakefulEvent):
     """An event that also reads the clocks, so that it does not depend on a thread having run."""
 
     def __init__(self, keeper: Keeper) -> None:
