@@ -24,6 +24,7 @@ var events = flag.Int("events", 200, "how many events each language handles in T
 const (
 	handlers   = 4
 	deliveries = 3
+	minKills   = 5
 )
 
 func TestEachEventLeavesOneRowThroughKillsAndAFailover(t *testing.T) { // G14
@@ -64,8 +65,11 @@ func TestEachEventLeavesOneRowThroughKillsAndAFailover(t *testing.T) { // G14
 			// A term after the failover has a large epoch, so these names had been forgotten.
 			forgotten := testdb.Value[int](t, s.effects, "SELECT count(*) FROM leasesvc.fence_epochs WHERE epoch > 1e15")
 			t.Logf("%d rows, %d kills, %d events forgotten", len(rows), s.kills.Load(), forgotten)
-			if len(rows) != *events || len(s.values) != *events || s.kills.Load() < 5 || forgotten < *events/2 {
+			if len(rows) != *events || len(s.values) != *events {
 				t.Errorf("%d events left %d rows and %d values", *events, len(rows), len(s.values))
+			}
+			if s.kills.Load() < minKills || forgotten < *events/2 {
+				t.Error("too few handlers were killed or events forgotten for this run to show anything")
 			}
 		})
 	}
@@ -88,6 +92,8 @@ func (s *sender) deliverAll(from, to, copies int) {
 	close(ids)
 	// Starting a handler costs as much as hundreds of deliveries, which bounds the kills.
 	killOneIn := max(*events/50, 40)
+	// How often each handler rolls depends on timing, so some events are sure to meet a kill.
+	sureEvery, points := max(*events/minKills, 1), []string{"inside", "committed", "anywhere"}
 	var running sync.WaitGroup
 	for n := range handlers {
 		running.Go(func() {
@@ -103,8 +109,10 @@ func (s *sender) deliverAll(from, to, copies int) {
 						handler = s.start("handler", order{Call: "deliver", Options: options{"ttl": "2s", "wait": "30s"}})
 					}
 					point := "never"
-					if dice.IntN(killOneIn) == 0 {
-						point = []string{"inside", "committed", "anywhere"}[dice.IntN(3)]
+					if answer == "" && id%sureEvery == 0 {
+						point = points[id/sureEvery%len(points)]
+					} else if dice.IntN(killOneIn) == 0 {
+						point = points[dice.IntN(len(points))]
 					}
 					if answer = handler.deliver(id, point, dice); strings.HasPrefix(answer, "signal: killed") || point == "anywhere" {
 						s.kills.Add(1)
