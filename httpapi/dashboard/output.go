@@ -10,6 +10,7 @@ import (
 
 	terminal "github.com/buildkite/terminal-to-html/v3"
 
+	"github.com/leasesvc/leasesvc/internal/text"
 	"github.com/leasesvc/leasesvc/lease"
 	"github.com/leasesvc/leasesvc/lease/rules"
 )
@@ -52,19 +53,15 @@ func readOutput(ctx context.Context, s *lease.Service, r *row, ended []rules.End
 // linesShown bounds the screen's memory, since each line takes over 1 KiB, even a blank one.
 const linesShown = 2000
 
-var (
-	// escapes matches each escape sequence, whole or cut short, and the shifts that tput sgr0 may add.
-	escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]?|[\]P^_X][^\a\x1b\n]*\a?|[ -/]*[0-~]?)|[\x0e\x0f]`)
-	// moves are the only ones that the library gets. It takes some others for text, a huge count
-	// makes it panic or loop for ever, and each return to a saved position can add a screen of lines.
-	moves = regexp.MustCompile(`^\x1b\[\d{0,4}(;\d{0,4})?[A-HJK]$`)
-)
+// moves are the only escape sequences that the library gets. It takes some others for text, a huge count
+// makes it panic or loop for ever, and each return to a saved position can add a screen of lines.
+var moves = regexp.MustCompile(`^\x1b\[\d{0,4}(;\d{0,4})?[A-HJK]$`)
 
 // asOnTerminal is the text that a terminal would be left with, and whether its start has scrolled
 // away. It marks other characters that would be invisible, or would reorder the text.
-func asOnTerminal(output string) (text string, cut bool) {
+func asOnTerminal(output string) (shown string, cut bool) {
 	screen, _ := terminal.NewScreen(terminal.WithMaxSize(0, linesShown)) // this option cannot fail
-	_, _ = screen.Write([]byte(escapes.ReplaceAllStringFunc(output, moves.FindString)))
+	_, _ = screen.Write([]byte(text.Escapes.ReplaceAllStringFunc(output, moves.FindString)))
 	return strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) && c != '\t' && c != '\n' || unicode.Is(unicode.Bidi_Control, c) {
 			return unicode.ReplacementChar

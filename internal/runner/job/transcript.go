@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/internal/text"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	maxStreams = 2
 	// maskedAs stands for a secret of any length.
 	maskedAs = "***"
+	// longestEscape keeps a sequence that never ends from taking the last words with it.
+	longestEscape = 1 << 10
 )
 
 // A transcript is the end of a command's output, as it is to be kept.
@@ -89,33 +92,45 @@ func (t *transcript) render(shown func(stream []byte) int) (text string, truncat
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var (
-		order     = t.order.bytes()
-		data      [maxStreams][]byte
-		hidden    [maxStreams][]bool
-		next, end [maxStreams]int
-		inSecret  [maxStreams]bool
-		b         strings.Builder
+		order            = t.order.bytes()
+		data             [maxStreams][]byte
+		hidden           [maxStreams][]bool
+		next, begin, end [maxStreams]int
+		inSecret         [maxStreams]bool
+		b                strings.Builder
 	)
 	for stream := range maxStreams {
 		data[stream] = t.streams[stream].bytes()
 		hidden[stream], end[stream] = t.secrets.find(data[stream]), shown(data[stream])
 		next[stream] = len(data[stream]) - bytes.Count(order, []byte{byte(stream)})
+		begin[stream] = pastEscape(data[stream], next[stream])
 	}
 	for _, stream := range order {
 		at := next[stream]
+		next[stream]++
 		switch {
-		case at >= end[stream]:
+		case at < begin[stream] || at >= end[stream]:
+			continue
 		case !hidden[stream][at]:
 			b.WriteByte(data[stream][at])
 		case !inSecret[stream]:
 			b.WriteString(maskedAs)
 		}
-		next[stream], inSecret[stream] = at+1, hidden[stream][at]
+		inSecret[stream] = hidden[stream][at]
 	}
 	if text, truncated = b.String(), t.written > leasesvc.MaxOutput; truncated {
 		text = fromWholeCharacter(text)
 	}
 	return text, truncated
+}
+
+// pastEscape moves a cut out of any escape sequence, whose rest would read as text.
+func pastEscape(data []byte, cut int) int {
+	at := bytes.LastIndexByte(data[:cut], '\x1b')
+	if at < 0 {
+		return cut
+	}
+	return max(cut, at+len(text.Escapes.Find(data[at:min(cut+longestEscape, len(data))])))
 }
 
 func fromWholeCharacter(text string) string {

@@ -31,6 +31,27 @@ func TestTheTranscriptIsTheEndAndStartsWithAWholeCharacter(t *testing.T) {
 	}
 }
 
+func TestTheTranscriptDoesNotStartInsideAnEscapeSequence(t *testing.T) {
+	for _, escape := range []string{"\x1b[38;5;2m", "\x1b(B", "\x1b]0;a title\a"} {
+		for inside := 1; inside < len(escape); inside++ {
+			rest := strings.Repeat("x", leasesvc.MaxOutput-inside)
+			kept := newTranscript(newSecrets(nil, nil))
+			kept.write(0, "earlier"+escape+rest)
+			if got, _ := kept.final(); got != rest {
+				t.Errorf("cut in %q, the text begins %q and has %d bytes", escape, got[:20], len(got))
+			}
+		}
+	}
+}
+
+func TestAnEscapeSequenceThatNeverEndsLeavesTheLastWords(t *testing.T) {
+	kept := newTranscript(newSecrets(nil, nil))
+	kept.write(0, "\x1b]"+strings.Repeat("x", leasesvc.MaxOutput)+"FATAL")
+	if got, _ := kept.final(); !strings.HasSuffix(got, "FATAL") {
+		t.Errorf("%d bytes are kept, without the last", len(got))
+	}
+}
+
 func TestABulkDoesNotPushOutWhatWasReadWithIt(t *testing.T) {
 	kept := newTranscript(newSecrets(nil, nil))
 	kept.add([]chunk{{1, []byte("FATAL")}, {0, make([]byte, leasesvc.MaxOutput)}})
