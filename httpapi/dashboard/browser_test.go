@@ -170,6 +170,30 @@ func TestMarkupInUsersTextStaysText(t *testing.T) {
 	b.await(`$("#term-2 .outcome").textContent`, "revoked")
 }
 
+func TestMarkupInAGroupsTextStaysText(t *testing.T) {
+	t.Parallel()
+	const markup = `"'><em>&lt;{{.}}<script>throw 1<\script>`
+	s := newSite(t)
+	s.report("group"+markup, "host"+markup, "v1", "job"+markup)
+	name := "group" + markup + "/job" + markup
+	s.runTick(name, "holder"+markup, 0, 1, "output"+markup)
+
+	b := newTab(t, s.url+"/ui")
+	shows := func(selector, text string) {
+		t.Helper()
+		b.await(fmt.Sprintf(`$(%q).textContent`, selector), text)
+		b.expect(`[$$("em").length, document.scripts.length]`, "0,1")
+	}
+	shows("#troubled tbody a", name)
+	shows("#groups a", "group"+markup)
+	b.do(chromedp.Click("#groups a"))
+	shows("#hosts tbody bdi", "host"+markup)
+	shows("#day .lanes a", name)
+	b.do(chromedp.Click("#jobs tbody a"))
+	shows("#output pre", "output"+markup)
+	shows("#failure bdi", "holder"+markup)
+}
+
 func TestADoubleClickedForcedRevokeSaysThatTheTermWasRevoked(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

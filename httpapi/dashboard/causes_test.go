@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -140,6 +141,55 @@ func TestAGroupWhoseHostsHaveAllFallenSilentIsNotCalledWell(t *testing.T) {
 		s.runTick("shop/backup", "h", time.Minute, 0, "")
 		s.visit("GET", "/ui", "").says(t, 200, "Nothing needs attention")
 		s.visit("GET", "/ui/groups/shop", "").says(t, 200, "web-2 silent").omits(t, "No host")
+	})
+}
+
+func TestTheLastOfManyGroupsIsListedAndItsLossOfHostsIsTold(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		for i := range 999 {
+			s.expect(fmt.Sprint("group-", i, "/job"), "@yearly", "")
+		}
+		s.report("shop", "web-1", "v1", "backup")
+		time.Sleep(5 * time.Minute)
+		s.visit("GET", "/ui", "").says(t, 200, "Groups 1,000", "shop 1 job", "No host is running the crontab of shop").omits(t, "These are the first")
+	})
+}
+
+func TestAnEarlierPauseKeepsItsWholeReason(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		reason := strings.Repeat("The disk is being swapped. ", 30) + "Do not resume."
+		s.pause("job", reason, 0)
+		s.pause("job", "migration", 0)
+		s.visit("GET", "/ui/leases/job", "").says(t, 200, "Reason: "+reason)
+	})
+}
+
+func TestAPageSaysWhatDropsAnExtraRun(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		const warning = "The extra run that is waiting will be dropped"
+		s.report("shop", "web-1", "v1", "job")
+		s.visit("GET", "/ui/leases/shop/job", "").says(t, 200, "Its ticks will be skipped").omits(t, warning)
+		s.visit("POST", "/ui/leases/shop%2Fjob/trigger", "epoch=0").says(t, http.StatusSeeOther)
+		time.Sleep(5 * time.Minute)
+		s.visit("GET", "/ui/leases/shop/job", "").says(t, 200, warning, "An extra run is dropped if it finds no host within ten minutes")
+	})
+}
+
+func TestTheListOfTicksSaysWhenEarlierOnesAreForgotten(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *site) {
+		const forgotten = "Earlier ticks were not looked at"
+		for hour := range rules.PastKept + 2 {
+			sleepUntil(hour, 50)
+			s.expect("edited", fmt.Sprint(hour, " * * * *"), "")
+			s.expect("paused", "@hourly", "")
+			s.pause("paused", "", 20*time.Minute)
+			if hour == 2 {
+				s.visit("GET", "/ui/leases/edited", "").says(t, 200, "Ticks that did not run").omits(t, forgotten)
+				s.visit("GET", "/ui/leases/paused", "").says(t, 200, "Ticks that did not run").omits(t, forgotten)
+			}
+		}
+		s.visit("GET", "/ui/leases/edited", "").says(t, 200, forgotten)
+		s.visit("GET", "/ui/leases/paused", "").says(t, 200, forgotten)
 	})
 }
 

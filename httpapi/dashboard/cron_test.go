@@ -157,4 +157,11 @@ func TestAGroupShowsItsJobsItsHostsVersionsAndWhatRanTogether(t *testing.T) {
 	b.await(`$$("#jobs .badge").map(e => e.innerText)`, "succeeded,succeeded,not run yet")
 	b.expect(`[$$("#day .lanes a").map(a => a.innerText), $$("#day rect.succeeded").length]`, "shop/backup,shop/report,2")
 	b.expect(`$("#busiest").innerText.endsWith("2 jobs ran together: shop/backup, shop/report.")`, "true")
+	b.expect(`/\bepoch|\bterms?\b|released/i.test($("main").innerText)`, "false")
+
+	reader := strings.Replace(s.url, "//", "//anyone:"+s.key("reader", keys.Read, "shop/back")+"@", 1)
+	b = newTab(t, reader+"/ui/groups/shop")
+	b.expect(`[$$("#jobs tbody a").map(a => a.innerText), /report|sitemap/.test($("main").innerText), $("#hosts")]`, "shop/backup,false,")
+	b.do(chromedp.Click("#jobs tbody a"))
+	b.await(`[$("h1").innerText, $("#actions")]`, "shop/backup,")
 }

@@ -19,7 +19,7 @@ const (
 	pageSize = 50
 	// freeShown keeps locks that nobody holds from filling the first page.
 	freeShown   = 10
-	groupsShown = 100
+	groupsShown = 1000
 	// Counting stops at these.
 	troubledCounted = 1000
 	oneUseCounted   = 10_000

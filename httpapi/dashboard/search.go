@@ -127,7 +127,7 @@ func (p *searchPage) filter(kind string) lease.Filter {
 	case "paused":
 		f.Subset, inState = f.Subset|lease.Watched, func(r *row) bool { return r.Paused != nil }
 	case "free":
-		f.State = rules.StateFree
+		f.State, inState = rules.StateFree, func(r *row) bool { return !r.HasSlots() } // its slots are listed, each in its own state
 	}
 	f.Keep = func(st rules.Status) bool { return st.OneUse() == (kind == "once") && inState(p.newRow(st)) }
 	return f

@@ -113,4 +113,8 @@ func TestSlotsSortByNumberAndSayHowFullTheirNameIs(t *testing.T) {
 	if _, found := listed(s.visit("GET", "/ui?q=slot", "").body); !slices.Equal(found, want) {
 		t.Errorf("the slots are in the order %v", found)
 	}
+	s.visit("GET", "/ui/leases/pool", "").says(t, 200, "pool:slot-9 h held, epoch 1 pool:slot-10")
+	if found := s.search("state=free"); found != "" {
+		t.Errorf("%q is called free", found)
+	}
 }

@@ -19,7 +19,7 @@ const (
 // gaps are the ticks for which no run started, newest first.
 type gaps struct {
 	Stretches []*gap
-	// Cut is set if the search gave up before their end.
+	// Cut is set if the lease may have had earlier ticks than those that were looked at.
 	Cut bool
 }
 
@@ -45,11 +45,12 @@ func findGaps(r *row, ended []rules.Ended) (g gaps) {
 			started[t.Tick.Unix()] = true
 		}
 	}
+	g.Cut = len(ended) == rules.HistoryKept || len(r.PastPauses) == rules.PastKept || len(r.PastSchedules) == rules.PastKept
 	searched := 0
 	var open *gap
 	for tick := range r.pastTicks(ended) {
 		if searched++; searched > ticksSearched {
-			g.Cut = open != nil
+			g.Cut = true
 			break
 		}
 		if started[tick.Unix()] {

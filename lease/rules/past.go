@@ -2,17 +2,12 @@ package rules
 
 import (
 	"slices"
-	"strings"
 	"time"
 )
 
-// No grant depends on a lease's past. It tells people why a tick did not run. It is short, since each renewal rewrites the row.
-const (
-	// PastKept is how many ended pauses a lease remembers, and how many earlier schedules.
-	PastKept = 8
-	// pastReason bounds the bytes that are kept of a pause's reason.
-	pastReason = 120
-)
+// PastKept is how many ended pauses a lease remembers, and how many earlier schedules. No grant
+// depends on them: they tell people why a tick did not run. They are few, since each renewal rewrites the row.
+const PastKept = 8
 
 // PastPause is a pause that has run out, was resumed, or was replaced by another.
 type PastPause struct {
@@ -47,11 +42,7 @@ func (r *Record) PausedAsNowSince() time.Time {
 }
 
 func (d *Draft) rememberPause(endedAt time.Time) {
-	past := PastPause{*d.Paused, endedAt}
-	if len(past.Reason) > pastReason {
-		past.Reason = strings.ToValidUTF8(past.Reason[:pastReason], "") + "…"
-	}
-	d.PastPauses = withLatest(d.PastPauses, past)
+	d.PastPauses = withLatest(d.PastPauses, PastPause{*d.Paused, endedAt})
 }
 
 func (d *Draft) rememberSchedule() {
