@@ -238,6 +238,16 @@ func TestAScheduledLeaseShowsItsTicks(t *testing.T) {
 	})
 }
 
+func TestAHungRunIsOverdueInTheMetrics(t *testing.T) {
+	onFakeClock(t, func(s *site) {
+		s.do("POST /leases/n/acquire", "schedule=@hourly&ttl=24h").is(200)
+		time.Sleep(time.Hour + time.Minute)
+		s.do("GET /metrics").is(200, `leasesvc_lease_overdue{lease="n"} 0`)
+		time.Sleep(2 * time.Minute)
+		s.do("GET /metrics").is(200, `leasesvc_lease_overdue{lease="n"} 1`)
+	})
+}
+
 func TestMetricsAreBoundedButHideNoFailedJob(t *testing.T) {
 	onFakeClock(t, func(s *site) {
 		for i := range maxLeaseSeries + 2 {

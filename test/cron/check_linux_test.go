@@ -34,6 +34,9 @@ func TestCheckListsTheJobsWithNoServer(t *testing.T) {
 	wantAll(t, stderr, "sends no mail")
 	wantNone(t, stderr, "new history")
 
+	_, stderr, _ = leasesvcCron(t, "# lease: named\n@daily job &> /dev/null", "check", "shop", "-")
+	wantAll(t, stderr, "warning: ", "&>")
+
 	_, stderr, _ = leasesvcCron(t, "# only a comment", "check", "shop", "-")
 	wantAll(t, stderr, "has no jobs")
 }

@@ -131,13 +131,13 @@ func TestARunningJobOutlivesAnOutageThatOutlastsAPlainTTL(t *testing.T) {
 func TestOfTwoVersionsOnlyTheCurrentRunsTheEditedLine(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	near := s.nearTick(10 * time.Second)
+	began, near := time.Now(), s.nearTick(10*time.Second)
 	version := func(name string) string {
 		return s.write(name, "CRON_TZ=UTC\nHOME="+s.dir+"\n# lease: "+name+"\n"+near.schedule+" echo "+name+" >> ran\n")
 	}
 	old := s.start(nil, s.cronRun(near.url, version("old"), "--verbose")...)
 	s.untilDeclared("g/old")
-	s.start(nil, s.cronRun(near.url, version("new"))...)
+	newer := s.start(nil, s.cronRun(near.url, version("new"))...)
 	s.wantEnded("g/new", "released")
 	if old.untilLogged("msg=skipped job=g/old"); s.read("ran") != "new\n" {
 		t.Errorf("these ran: %q", s.read("ran"))
@@ -149,10 +149,18 @@ func TestOfTwoVersionsOnlyTheCurrentRunsTheEditedLine(t *testing.T) {
 	if s.check(json.Unmarshal([]byte(printed), &group)); len(group.Hosts) != 3 || strings.Count(printed, `"current":true`) != 1 {
 		t.Errorf("the hosts are %s", printed)
 	}
+	for _, host := range group.Hosts {
+		if host.SeenAt.Before(began) {
+			t.Errorf("a host was last seen at %v", host.SeenAt)
+		}
+	}
 	attention, _ := s.command("ls", "--attention")
 	status, _ := s.command("status", "g/new")
 	wantAll(t, printed+attention+status, "will not load: line 1: minute", "free,crontab", "line 4: echo")
 	wantNone(t, status, ">> ran")
+
+	newer.stop()
+	s.untilDeclared("g/old") // the rollback has ended
 }
 
 func TestTriggerRunsAJobOnceWithItsOwnEnvironment(t *testing.T) {
@@ -183,6 +191,15 @@ func TestTriggerRunsAJobOnceWithItsOwnEnvironment(t *testing.T) {
 	if wantAll(t, refusal, "No live host"); code != 1 {
 		t.Errorf("with no host, trigger exited %d", code)
 	}
+}
+
+func TestTriggerRunsAJobAsItsLinesUser(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	daemon := s.start(nil, inContainer(s.cronRun(s.url, s.crontab("", "# lease: job\n@yearly nobody id -un"), "--system")...)...)
+	s.untilDeclared("g/job")
+	s.command("trigger", "g/job")
+	daemon.untilLogged("g/job: nobody\n")
 }
 
 func TestJobsThatNameOneLockTakeTurns(t *testing.T) {

@@ -144,6 +144,23 @@ func TestRestartingTheOnlyHostWithTheNewFileIsNoRollback(t *testing.T) {
 	})
 }
 
+func TestTheOnlyHostWithTheNewFileRaisesAnAlertIfItComesBackLate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.sweep(10 * time.Second)
+		w.startOn("old", "UTC", "@yearly old\n", 0)
+		time.Sleep(time.Second)
+		h := w.startOn("new", "UTC", "@monthly new\n", 0)
+		time.Sleep(time.Minute)
+		h.drain()
+		time.Sleep(5 * time.Minute)
+		w.startOn("new", "UTC", "@monthly new\n", 0)
+		time.Sleep(11 * time.Minute)
+		if text := w.wantAlerts("g/ failed"); !strings.Contains(text, "new has not had the current crontab") {
+			w.Error(text)
+		}
+	})
+}
+
 func TestARollbackEndsWhenNoLiveHostHasTheCurrentVersion(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.sweep(10 * time.Second)

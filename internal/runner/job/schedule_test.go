@@ -28,3 +28,11 @@ func TestRetriesEndByTheNextTick(t *testing.T) {
 		}
 	}
 }
+
+func TestAScheduledRunRenewsOftenEnoughToHearOfARevokeWithin10s(t *testing.T) {
+	spec := Spec{Options: leasesvc.Options{Schedule: "@daily"}}
+	spec.RideOutOutages(time.Now())
+	if every := spec.Options.RenewEvery; every <= 0 || every > 5*time.Second {
+		t.Errorf("it renews every %v", every)
+	}
+}
