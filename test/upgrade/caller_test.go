@@ -114,6 +114,14 @@ func (c caller) release(grant leasesvc.Grant, exitCode int) {
 	c.must(c.Release(c.t.Context(), grant.Name, grant.Secret, leasesvc.Result{ExitCode: exitCode}))
 }
 
+// runYearly goes around the client, which at times adds a field to a schedule that released servers refuse.
+func (c caller) runYearly(name, timezone string) {
+	c.t.Helper()
+	const secret = "secret=the-secret-of-a-yearly-job"
+	c.wantStatus("POST", "/leases/"+name+"/acquire?ttl=1h&schedule=@yearly&timezone="+timezone+"&"+secret, http.StatusOK)
+	c.wantStatus("POST", "/leases/"+name+"/release?exit_code=0&"+secret, http.StatusOK)
+}
+
 func (c caller) wantRefused(name string, options leasesvc.Options, want error) {
 	c.t.Helper()
 	if grant, err := c.Acquire(c.t.Context(), name, options); !errors.Is(err, want) {

@@ -26,7 +26,7 @@ var (
 // writeFormat1 leaves a lease in each state that the first release knows. It returns a check of what they mean.
 func (c caller) writeFormat1() func(caller) {
 	held := c.acquire("held", leasesvc.Options{Holder: "web-1", Value: "10.0.0.1", Priority: 3})
-	c.release(c.acquire("succeeded", yearly), 0)
+	c.runYearly("succeeded", yearly.Timezone)
 	c.release(c.acquire("failed", ticked), 3)
 	c.release(c.acquire("min-hold", leasesvc.Options{MinHold: time.Hour}), 0)
 	revoked, forced := c.acquire("revoked", leasesvc.Options{}), c.acquire("forced", leasesvc.Options{})
@@ -179,7 +179,7 @@ func TestRowsThatBothReleasesWroteOpenWhole(t *testing.T) {
 		server.RestartAs(releases[0])
 		c.renew(confirmed)
 		c.release(revoked, 0)
-		c.release(c.acquire("job", leasesvc.Options{Schedule: "@yearly"}), 0)
+		c.runYearly("job", "UTC")
 		c.release(retained, 0)
 		c.release(c.acquire("retained", leasesvc.Options{}), 0)
 
