@@ -50,8 +50,8 @@ func (s *shop) line(name, script string) string {
 	return fmt.Sprintf("# lease: %s --holder web-1\n%s sh %s --token=hunter2\n", name, s.spec, s.file(name+".sh", "cd "+s.dir+"\n"+script))
 }
 
-func (s *shop) startHost(name, crontab string) {
-	testbin.Start(s.t, append([]string{"cron", "run", "shop", s.file(name+".crontab", crontab), "--drain", "0"}, s.connection...)...)
+func (s *shop) startHost(name, crontab string) *testbin.Process {
+	return testbin.Start(s.t, append([]string{"cron", "run", "shop", s.file(name+".crontab", crontab)}, s.connection...)...)
 }
 
 func (b *tab) runNow() {
@@ -134,6 +134,73 @@ func TestARunShowsItsOutputAsItComesAndWhatIsBeingReadStays(t *testing.T) {
 	}
 	b.do(chromedp.Click("#resume"))
 	b.await(`[$("#paused"), $("#trigger") != null]`, ",true")
+}
+
+func TestAJobWithNoHostIsMissedUntilAHostCatchesUp(t *testing.T) {
+	s := newShop(t)
+	const crontab = "# lease: mail --late 1s\n* * * * * true\n"
+	host := s.startHost("web-1", crontab)
+	b := newTab(t, s.admin+"/ui")
+	b.await(`$("#group-shop .counts .quiet").innerText`, "1 job on 1 host")
+	host.Stop()
+	// Real processes keep real time, and no schedule ticks more often than this one.
+	time.Sleep(time.Until(s.get("shop/mail").NextTick()))
+
+	b.await(`$("#group-shop .counts").innerText`, "1 job on 0 hosts 1 missed")
+	b.expect(`$("#troubled tbody").innerText.trim().split(/\s+/, 8).join(" ")`, "shop/mail missed No success since the tick of")
+	b.do(chromedp.Click("#troubled tbody a"))
+	b.await(`[$("#title .badge").innerText, $("#missed").innerText]`,
+		"missed,This job has missed a tick. Check that a host still runs it and can reach this server.")
+
+	s.startHost("web-2", crontab)
+	b.await(`[$("#title .badge").innerText, $("#missed")]`, "succeeded,")
+}
+
+func TestARunsLengthIsShownAgainstThatOfEarlierSuccesses(t *testing.T) {
+	s := newShop(t)
+	s.startHost("web-1", s.line("import", `until rm end 2>/dev/null; do sleep .05; done; test ! -e fail`))
+	b := newTab(t, s.admin+"/ui/leases/shop%2Fimport")
+	runFor := func(seconds int) {
+		t.Helper()
+		b.await(fmt.Sprintf(`$("#age dd").textContent.match(/^(\d+)s/)[1] >= %d`, seconds), "true")
+	}
+	end := func(outcome string) time.Duration {
+		t.Helper()
+		s.file("end", "")
+		b.await(`$("#title .badge").innerText`, outcome)
+		run := s.get("shop/import").Previous
+		return run.EndedAt.Sub(run.AcquiredAt)
+	}
+
+	b.runNow()
+	runFor(1)
+	b.expect(`[$("#age small").innerText, $("#age progress")]`, "no recent success to go by,")
+	usual := end("succeeded")
+	usually := fmt.Sprint("usually ", usual.Truncate(time.Second))
+
+	s.file("fail", "")
+	b.runNow()
+	runFor(int(usual/time.Second) + 1)
+	b.expect(`[$("#age small").innerText, $("#age progress").max, $("#age progress").className]`, fmt.Sprintf("%s,%d,over", usually, usual.Milliseconds()))
+	longer := end("failed")
+	b.expect(`[...$("#length dd").childNodes].map(e => e.textContent)`, fmt.Sprintf("%v,%s", longer.Truncate(time.Second), usually))
+}
+
+func TestMarkupInAJobsHostAndOutputStaysText(t *testing.T) {
+	s := newShop(t)
+	const (
+		output = `</pre><img src=x onerror=alert(1)>&amp;`
+		parsed = `$$("main img, main marquee")`
+	)
+	s.startHost("web-1", fmt.Sprintf("# lease: report --holder '\"><marquee>host'\n%s echo '%s'; exit 3\n", s.spec, output))
+	b := newTab(t, s.admin+"/ui/leases/shop%2Freport")
+	b.runNow()
+	b.await(`[$("#failure bdi").textContent, $("#output pre").textContent.trim(), `+parsed+`]`, `"><marquee>host,`+output+",")
+
+	b.do(chromedp.Click("#group"))
+	b.await(`[$("#jobs td bdi").textContent, `+parsed+`]`, `"><marquee>host,`)
+	b.do(chromedp.Navigate(s.admin + "/ui"))
+	b.await(`[$("#troubled").textContent.includes("<marquee>host"), `+parsed+`]`, "true,")
 }
 
 func TestAGroupShowsItsJobsItsHostsVersionsAndWhatRanTogether(t *testing.T) {
