@@ -235,9 +235,12 @@ func TestAnIdleServiceAsksTheDatabaseNothing(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
 		one.take("job", "holder")
 		<-one.stand(t.Context(), ask("job", "a", time.Second))
-		before := one.reads.Load()
+		// A daemon reports once, and falls silent.
+		_, _, err := one.Report(t.Context(), rules.Host{Name: "web", Instance: "1", State: rules.HostRunning, Version: "1"}, rules.Crontab{Group: "shop"})
+		expect(t, err, "ok")
+		one.trips()
 		time.Sleep(time.Hour)
-		same(t, "reads", one.reads.Load(), before)
+		same(t, "trips", one.trips(), [3]int32{})
 	})
 }
 
