@@ -9,6 +9,7 @@ import (
 	"time"
 
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
+	"github.com/leasesvc/leasesvc/test/kit/testbin"
 )
 
 // race has five candidates ask in the same instant, and returns the grants and
@@ -217,14 +218,14 @@ func (s *site) standbys() *node {
 func TestAHolderRenewsUndisturbedWhileAThousandCandidatesJoinAndLeave(t *testing.T) {
 	const candidates = 1000
 	s := newSite(t)
-	holder := s.campaign(s.clients[0], leasesvc.Options{Holder: "holder"})
-	term := next(s, holder.leads)
+	// The holder has a process of its own. On a busy machine, the candidates leave this one no time to renew.
+	holder := testbin.Start(t, "run", name, "--url", s.servers[0].URL, "--", "sleep", "200")
+	must(s.clients[1].Watch(s.ctx, name, "", time.Minute)) // until it has the lease
 	renewed := func() {
-		_, moved := term.Deadline()
-		select {
-		case <-moved:
-		case <-holder.deposed:
-			t.Fatal(term.Err())
+		before := must(s.clients[1].Get(s.ctx, name)).ExpiresAt
+		s.until("the holder has renewed", func(l leasesvc.Lease) bool { return l.ExpiresAt.After(before) || !holder.Running() })
+		if !holder.Running() {
+			t.Fatal("the holder was deposed")
 		}
 	}
 
@@ -246,8 +247,8 @@ func TestAHolderRenewsUndisturbedWhileAThousandCandidatesJoinAndLeave(t *testing
 	leave()
 	s.until("all have left", func(l leasesvc.Lease) bool { return len(l.Candidates) == 0 })
 	renewed()
-	if _, err := s.clients[1].Check(s.ctx, name, 1); err != nil || term.Err() != nil {
-		t.Errorf("the server says %v, and the holder %v", err, term.Err())
+	if _, err := s.clients[1].Check(s.ctx, name, 1); err != nil {
+		t.Errorf("the first term is over: %v", err)
 	}
 }
 
