@@ -173,10 +173,10 @@ func TestAsPID1ItRunsJobsAsTheirUsersReapsOrphansAndStopsGracefully(t *testing.T
 	daemon := s.start(nil, inContainer(s.cronRun(near.url, s.crontab(near.schedule, `# lease: user
 SCHEDULE nobody echo $(id -un) $(id -G) $LOGNAME > /dev/stdout; cat key /proc/$PPID/environ /proc/1/environ
 # lease: tidy --grace 100s
-SCHEDULE root trap 'sleep 0.5; echo > tidied; exit' TERM; echo > tidy; sleep 200 & wait
+SCHEDULE root trap 'sleep 0.5; echo > tidied; exit' TERM; sh -c 'echo > tidy; exec sleep 200' & wait
 # lease: stubborn --grace 1s
 SCHEDULE root trap '' TERM; echo > stubborn; sleep 200
-@reboot root (trap 'sleep 2; echo > unleased-tidied; exit' TERM; echo > unleased; sleep 200 & wait) >> log 2>&1; true
+@reboot root (trap 'sleep 2; echo > unleased-tidied; exit' TERM; sh -c 'echo > unleased; exec sleep 200' & wait) >> log 2>&1; true
 @reboot root sh -c 'sleep 0.2 & echo $! > orphan'; while [ -e /proc/$(cat orphan) ]; do sleep 0.1; done; echo > reaped
 `), "--system", "--drain", "0")...)...)
 	daemon.untilLogged("msg=failed job=g/user")

@@ -220,7 +220,8 @@ func startStrangers(t *testing.T, n int) (pids []int) {
 func TestAGuardsWorkDoesNotGrowWithTheHostsProcesses(t *testing.T) {
 	const strangers = 100
 	startStrangers(t, strangers)
-	p := script(t, patience, `trap 'cat /proc/$PPID/io >after; exit' TERM; cat /proc/$PPID/io >before; echo >ready; sleep 60 & wait`)
+	// The child says when it is ready, since one that began after the TERM would be left its grace.
+	p := script(t, patience, `trap 'cat /proc/$PPID/io >after; exit' TERM; cat /proc/$PPID/io >before; sh -c 'echo >ready; exec sleep 60' & wait`)
 	p.Terminate()
 	finish(t, p)
 	reads := func(file string) (n int) {
