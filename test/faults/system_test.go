@@ -195,12 +195,13 @@ func (s *system) restoreCopy() {
 	s.replication.Cut()
 	s.replaceNode(s.primary, older)
 	s.restarts, s.lossy = append(s.restarts, now()), append(s.lossy, span{from: from, to: now()})
-	time.Sleep(holderTTL) // no grace follows, so the forgotten terms must run out first
+	runOut := time.After(holderTTL) // no grace follows, so the forgotten terms must run out first
 	older.Start()
-	s.replaceStandby()
+	<-runOut
 	for _, sv := range s.servers {
 		sv.Restart()
 	}
+	s.replaceStandby() // last, since a backup can take longer than the steady holders can wait
 }
 
 // insist posts to one server after another until the outcome is known, and returns a refusal's code.
