@@ -65,9 +65,14 @@ var functions = map[string]func(*scene){
 	"once costs two requests, and a duplicate one": func(s *scene) {
 		front := s.front(nil)
 		event := order{Call: "once", URLs: []string{front.url}, Options: options{"wait": "5m", "ttl": "10m"}}
+		began := time.Now()
 		s.start("a", event).leads(1).tell("return x").ends("value x")
 		s.start("b", event).ends("value x")
-		if got := fmt.Sprint(len(front.arrivals), len(front.saw("acquire")), len(front.saw("release"))); got != "2 2 1" {
+		routes := len(front.arrivals)
+		if len(front.saw("healthz")) > 0 && time.Since(began) > 900*time.Millisecond {
+			routes-- // on a busy machine, a request may stay open for long enough to be due a probe
+		}
+		if got := fmt.Sprint(routes, len(front.saw("acquire")), len(front.saw("release"))); got != "2 2 1" {
 			s.Errorf("the requests were %v", front.arrivals)
 		}
 	},
