@@ -97,8 +97,13 @@ func TestAnUnwellStandbyQueuesBehindTheOthersWhateverItsPriority(t *testing.T) {
 	r.untilCandidates(2)
 	r.write("ill", "")
 	unwell.untilSaid("standing by again: the command was stopped by --health-cmd")
-	r.until("it queues again", func() bool { l := r.lease(); return l.Epoch > 1 && len(l.Candidates) == 2 })
-	if lease := r.lease(); lease.Epoch != 2 || lease.RevokeReason != "" || lease.Candidates[1].Holder != "a" {
+	// The queue can change between two reads, so the one that is awaited is the one that is judged.
+	lease := r.lease()
+	r.until("it queues again", func() bool {
+		lease = r.lease()
+		return lease.Epoch > 1 && len(lease.Candidates) == 2 && (lease.Candidates[0].Holder == "a" || lease.Candidates[1].Holder == "a")
+	})
+	if lease.Epoch != 2 || lease.RevokeReason != "" || lease.Candidates[1].Holder != "a" {
 		t.Errorf("the lease is %+v", lease)
 	}
 }
