@@ -247,8 +247,8 @@ func TestAHolderRenewsUndisturbedWhileAThousandCandidatesJoinAndLeave(t *testing
 	leave()
 	s.until("all have left", func(l leasesvc.Lease) bool { return len(l.Candidates) == 0 })
 	renewed()
-	if _, err := s.clients[1].Check(s.ctx, name, 1); err != nil {
-		t.Errorf("the first term is over: %v", err)
+	if _, err := s.clients[1].Check(s.ctx, name, 1); err != nil || !holder.Running() {
+		t.Errorf("the server says %v, and the holder %q", err, holder.Logs())
 	}
 }
 
