@@ -14,6 +14,7 @@ import (
 	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/clients/go/fence"
 	"github.com/leasesvc/leasesvc/test/kit/testdb"
+	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
 // effectsDatabase is not the service's.
@@ -63,18 +64,23 @@ var functions = map[string]func(*scene){
 	},
 
 	"once costs two requests, and a duplicate one": func(s *scene) {
-		front := s.front(nil)
-		event := order{Call: "once", URLs: []string{front.url}, Options: options{"wait": "5m", "ttl": "10m"}}
-		began := time.Now()
-		s.start("a", event).leads(1).tell("return x").ends("value x")
-		s.start("b", event).ends("value x")
-		routes := len(front.arrivals)
-		if len(front.saw("healthz")) > 0 && time.Since(began) > 900*time.Millisecond {
-			routes-- // on a busy machine, a request may stay open for long enough to be due a probe
+		// On a busy machine a request may stay open until it is due a probe. A needless probe comes every time.
+		for range 3 {
+			front := s.front(nil)
+			event := order{Call: "once", URLs: []string{front.url}, Options: options{"wait": "5m", "ttl": "10m"}}
+			s.start("a", event).leads(1).tell("return x").ends("value x")
+			s.start("b", event).ends("value x")
+			probed := min(len(front.saw("healthz")), 1)
+			if got := fmt.Sprint(len(front.arrivals)-probed, len(front.saw("acquire")), len(front.saw("release"))); got != "2 2 1" {
+				s.Fatalf("the requests were %v", front.arrivals)
+			}
+			if probed == 0 {
+				return
+			}
+			s.witness.Check()
+			s.name, s.witness = s.name+" again", witness.New(s.T)
 		}
-		if got := fmt.Sprint(routes, len(front.saw("acquire")), len(front.saw("release"))); got != "2 2 1" {
-			s.Errorf("the requests were %v", front.arrivals)
-		}
+		s.Error("each of three events had a probe")
 	},
 
 	"once refuses another fingerprint, and a missing id": func(s *scene) {
