@@ -255,6 +255,26 @@ func TestAReleaseAndTheNextGrantOnOneServerShareOneWrite(t *testing.T) {
 	})
 }
 
+func TestWhatSharesARoundWithAGrantDoesNotFindTheWinnerInTheQueue(t *testing.T) {
+	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
+		one.take("job", "a")
+		one.stand(t.Context(), ask("job", "b", time.Minute))
+		one.stand(t.Context(), ask("job", "c", time.Minute))
+		thaw := one.freeze()
+		one.stand(t.Context(), ask("other", "a", 0))
+		start(func() (rules.Status, error) { return rules.Status{}, one.give("job", "a") })
+		read := start(func() (rules.Status, error) { return one.Get(t.Context(), "job") })
+		toItself := start(func() (rules.Status, error) {
+			return one.Revoke(t.Context(), rules.Revoke{Name: "job", Epoch: 2, To: "b"})
+		})
+		thaw()
+		if st := (<-read).Status; st.Holder != "b" || len(st.Queue) != 1 || st.Queue[0].Holder != "c" {
+			t.Errorf("%s holds the lease, and the queue is %+v", st.Holder, st.Queue)
+		}
+		expect(t, (<-toItself).Err, "conflict")
+	})
+}
+
 func TestAReleaseIsMadeThoughTheCandidateThatTakesItMayNotTry(t *testing.T) {
 	twoServers(t, lease.Config{}, func(t *testing.T, one, _ server) {
 		one.take("job", "a")

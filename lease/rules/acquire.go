@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/leasesvc/leasesvc/internal/schedule"
@@ -225,11 +226,25 @@ func (a *Acquire) begin(d *Draft, proof Proof, tick time.Time, ticks *schedule.S
 	d.write.Claim = new(a.claim(proof))
 	d.write.Claim.Chosen = d.Handover != nil && d.Handover.Proof == proof
 	d.Handover = nil
+	d.dequeue(proof)
 	if d.parent == nil {
 		d.closeExpiredSlots()
 	} else {
 		d.parent.countSlot(d.slot)
 		d.parent.rememberSpan(d.Term.span())
+	}
+}
+
+// dequeue hides the winner from the draft's later requests, as the write will
+// from all others. It makes a copy, since the row and earlier answers share the queue.
+func (d *Draft) dequeue(winner Proof) {
+	if len(d.related.Queue) == 0 {
+		return
+	}
+	queue := slices.DeleteFunc(slices.Clone(d.related.Queue), func(c Candidate) bool { return c.Proof == winner })
+	d.related, d.head = &Related{Queue: queue, Slots: d.related.Slots}, nil
+	if len(queue) > 0 {
+		d.head = &queue[0]
 	}
 }
 
