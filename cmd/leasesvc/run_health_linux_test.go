@@ -1,11 +1,16 @@
 package main
 
 import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
+	leasesvc "github.com/leasesvc/leasesvc/clients/go"
 	"github.com/leasesvc/leasesvc/test/kit/witness"
 )
 
@@ -97,14 +102,50 @@ func TestAnUnwellStandbyQueuesBehindTheOthersWhateverItsPriority(t *testing.T) {
 	r.untilCandidates(2)
 	r.write("ill", "")
 	unwell.untilSaid("standing by again: the command was stopped by --health-cmd")
-	// The queue can change between two reads, so the one that is awaited is the one that is judged.
-	lease := r.lease()
+	var lease leasesvc.Lease
 	r.until("it queues again", func() bool {
 		lease = r.lease()
-		return lease.Epoch > 1 && len(lease.Candidates) == 2 && (lease.Candidates[0].Holder == "a" || lease.Candidates[1].Holder == "a")
+		return lease.Epoch > 1 && len(lease.Candidates) == 2
 	})
 	if lease.Epoch != 2 || lease.RevokeReason != "" || lease.Candidates[1].Holder != "a" {
 		t.Errorf("the lease is %+v", lease)
+	}
+}
+
+func TestAnUnwellStandbyIsNotMisledByAReadThatFallsInAGrant(t *testing.T) {
+	r := newRig(t)
+	var misled atomic.Bool
+	relay := r.relay()
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.Method != http.MethodGet || req.URL.Path != "/leases/job" || misled.Swap(true) {
+			relay.ServeHTTP(w, req)
+			return
+		}
+		// The row is from before the grant, and the queue from after it.
+		reply := httptest.NewRecorder()
+		relay.ServeHTTP(reply, req)
+		var lease map[string]any
+		if err := json.Unmarshal(reply.Body.Bytes(), &lease); err != nil {
+			t.Error(err)
+		}
+		lease["state"], lease["candidates"] = "free", []any{}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(lease)
+	}))
+	t.Cleanup(front.Close)
+	r.run(r.witness.Command("a", witness.Options{}), "--standby", "--preempt", "--holder=a", "--priority=9",
+		"--health-cmd=[ ! -e ill ]", "--health-every=1", "--health-failures=1", "--url", front.URL)
+	r.witness.Await("a")
+	r.run(r.witness.Command("b", witness.Options{}), "--standby", "--preempt", "--holder=b", "--priority=2")
+	r.untilCandidates(1)
+	r.write("ill", "")
+	var lease leasesvc.Lease
+	r.until("it queues again", func() bool {
+		lease = r.lease()
+		return lease.Epoch > 1 && len(lease.Candidates) == 1
+	})
+	if !misled.Load() || lease.Epoch != 2 || lease.Candidates[0].Priority != 2 {
+		t.Errorf("misled is %v, and the lease is %+v", misled.Load(), lease)
 	}
 }
 

@@ -52,6 +52,10 @@ func (j *job) explainLeaving(ctx context.Context) {
 // With a higher one, a host that is unwell would pass them, or preempt them.
 func (j *job) lowestPriority(ctx context.Context, own int) int {
 	lease, err := j.client.Get(ctx, j.Name)
+	// A queue can look empty for the moment in which its head is granted the lease.
+	if err == nil && len(lease.Candidates) == 0 {
+		lease, err = j.client.Get(ctx, j.Name)
+	}
 	if err != nil {
 		return own
 	}
